@@ -1,0 +1,201 @@
+"""Run expressions, and their gradients by a reverse sweep."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_em.algebra import scalar as s
+from ppl_em.algebra.store import Store, reached_from
+from ppl_em.algebra.symbolic import External, Symbolic
+from ppl_em.compiled import kernel
+
+NO_CONTEXT = np.zeros(0)
+
+
+class _Call(NamedTuple):
+    external: External
+    node: int
+    inputs: np.ndarray
+    results: np.ndarray
+    wanted: np.ndarray
+    size: int
+
+
+class Program:
+    """The nodes that some expressions need, in running order.
+
+    `nodes` has a row for each: its operation, and the range of its rows in `pairs`. A leaf holds its position
+    in the parameter vector, the context or `constants` instead.
+    """
+
+    def __init__(self, outputs: Symbolic) -> None:
+        store = outputs.graph.store
+        wanted = np.array(outputs.nodes, np.int32).ravel()
+        reached = reached_from(store, wanted)
+        place = np.cumsum(reached, dtype=np.int32) - 1
+        self.nodes, self.pairs, self.constants = _linked(store, np.flatnonzero(reached), place)
+        self.outputs = place[wanted]
+        self.shape = outputs.shape
+        self.calls = []
+        for hub, (external, results) in outputs.graph.externals.items():
+            if reached[hub]:
+                inputs = place[store.left[store.start[hub] : store.start[hub + 1]]]
+                used = np.flatnonzero(reached[results])
+                self.calls.append(_Call(external, int(place[hub]), inputs, place[results[used]], used, len(results)))
+
+    @property
+    def inputs(self) -> np.ndarray:
+        """The positions of the parameters that the outputs depend on."""
+        return np.unique(self.nodes[self.nodes[:, 0] == s.PARAMETER, 1])
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the outputs are analytic, and so known everywhere from their values in a small region."""
+        op = self.nodes[:, 0]
+        return not ((op >= s.ABS) | (op == s.SELECT) | (op == s.CALL)).any()
+
+    def run(self, parameters: np.ndarray, context: np.ndarray = NO_CONTEXT) -> tuple[np.ndarray, np.ndarray]:
+        """The flat outputs, and the tape that `pullback` needs."""
+        tape = np.empty(len(self.nodes))
+        done = 0
+        for call in self.calls:
+            _forward(self.nodes, self.pairs, self.constants, parameters, context, tape, done, call.node)
+            tape[call.results] = call.external(tape[call.inputs])[call.wanted]
+            done = call.node
+        _forward(self.nodes, self.pairs, self.constants, parameters, context, tape, done, len(tape))
+        return tape.take(self.outputs), tape
+
+    def __call__(self, parameters: np.ndarray, context: np.ndarray = NO_CONTEXT) -> np.ndarray:
+        return self.run(parameters, context)[0].reshape(self.shape)
+
+    def each(self, rows: np.ndarray) -> np.ndarray:
+        """The outputs for each row of parameters."""
+        outputs = np.empty((len(rows), *self.shape))
+        for index, row in enumerate(np.array(rows, float, order="C")):
+            outputs[index] = self(row)
+        return outputs
+
+    def pullback(self, tape: np.ndarray, cotangent: np.ndarray, size: int) -> np.ndarray:
+        """The gradient of `cotangent @ outputs` in the `size` parameters."""
+        adjoint = _seeded(self.outputs, cotangent, len(tape))
+        gradient = np.zeros(size)
+        left = len(tape)
+        for call in reversed(self.calls):
+            _backward(self.nodes, self.pairs, tape, adjoint, gradient, call.node, left)
+            incoming = np.zeros(call.size)
+            incoming[call.wanted] = adjoint[call.results]
+            np.add.at(adjoint, call.inputs, call.external.pullback(tape[call.inputs], incoming))
+            left = call.node
+        _backward(self.nodes, self.pairs, tape, adjoint, gradient, 0, left)
+        return gradient
+
+    def jacobian(self, parameters: np.ndarray) -> np.ndarray:
+        """The derivative of each flat output (rows) in each parameter."""
+        outputs, tape = self.run(parameters)
+        rows = np.empty((len(outputs), len(parameters)))
+        for index in range(len(outputs)):
+            rows[index] = self.pullback(tape, np.eye(1, len(outputs), index)[0], len(parameters))
+        return rows
+
+
+@kernel
+def _linked(store: Store, order: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    nodes = np.zeros((len(order), 3), np.int32)
+    pairs = np.empty((store.start[store.count[0]], 2), np.int32)
+    constants = np.empty(len(order))
+    n_pairs = n_constants = 0
+    for i, node in enumerate(order):
+        nodes[i, 0] = store.op[node]
+        if store.op[node] == s.CONSTANT:
+            nodes[i, 1], constants[n_constants] = n_constants, store.number[node]
+            n_constants += 1
+        elif store.op[node] <= s.CONTEXT:
+            nodes[i, 1] = store.left[store.start[node]]
+        else:
+            nodes[i, 1] = n_pairs
+            for t in range(store.start[node], store.start[node + 1]):
+                pairs[n_pairs, 0], pairs[n_pairs, 1] = place[store.left[t]], place[store.right[t]]
+                n_pairs += 1
+            nodes[i, 2] = n_pairs
+    return nodes, pairs[:n_pairs].copy(), constants[:n_constants].copy()
+
+
+@kernel
+def _forward(
+    nodes: np.ndarray,
+    pairs: np.ndarray,
+    constants: np.ndarray,
+    parameters: np.ndarray,
+    context: np.ndarray,
+    tape: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    for i in range(begin, end):
+        op, first, last = nodes[i, 0], nodes[i, 1], nodes[i, 2]
+        if op == s.SUM:
+            total = 0.0
+            for t in range(first, last):
+                a, b = tape[pairs[t, 0]], tape[pairs[t, 1]]
+                if a != 0 and b != 0:
+                    total += a * b
+            tape[i] = total
+        elif op == s.CONSTANT:
+            tape[i] = constants[first]
+        elif op >= s.POWER:
+            tape[i] = s.value_of(np.int64(op), tape[pairs[first, 0]], tape[pairs[first, 1]])
+        elif op == s.PARAMETER:
+            tape[i] = parameters[first]
+        elif op == s.CONTEXT:
+            tape[i] = context[first]
+        elif op == s.SELECT:
+            tape[i] = tape[pairs[first + (1 if tape[pairs[first, 0]] != 0 else 2), 0]]
+        elif op == s.LOGSUMEXP:
+            top, total = -np.inf, 0.0
+            for t in range(first, last):
+                top = max(top, tape[pairs[t, 0]])
+            for t in range(first, last):
+                total += math.exp(tape[pairs[t, 0]] - top)
+            tape[i] = top if np.isinf(top) else top + np.log(total)
+
+
+@kernel
+def _seeded(outputs: np.ndarray, cotangent: np.ndarray, size: int) -> np.ndarray:
+    adjoint = np.zeros(size)
+    for i in range(len(outputs)):
+        adjoint[outputs[i]] += cotangent[i]
+    return adjoint
+
+
+@kernel
+def _backward(
+    nodes: np.ndarray,
+    pairs: np.ndarray,
+    tape: np.ndarray,
+    adjoint: np.ndarray,
+    gradient: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    for i in range(end - 1, begin - 1, -1):
+        weight = adjoint[i]
+        # Skipping what nothing depends on keeps the NaN of an unused branch out of the gradient.
+        if weight == 0:
+            continue
+        op, first, last = nodes[i, 0], nodes[i, 1], nodes[i, 2]
+        if op == s.SUM:
+            for t in range(first, last):
+                a, b = pairs[t, 0], pairs[t, 1]
+                adjoint[a] += weight * tape[b]
+                adjoint[b] += weight * tape[a]
+        elif s.POWER <= op <= s.ABS:
+            a, b = pairs[first, 0], pairs[first, 1]
+            adjoint[a] += weight * s.slope_of(np.int64(op), tape[a], tape[b], tape[i])
+        elif op == s.PARAMETER:
+            gradient[first] += weight
+        elif op == s.SELECT:
+            adjoint[pairs[first + (1 if tape[pairs[first, 0]] != 0 else 2), 0]] += weight
+        elif op == s.LOGSUMEXP:
+            for t in range(first, last):
+                adjoint[pairs[t, 0]] += weight * math.exp(tape[pairs[t, 0]] - tape[i])

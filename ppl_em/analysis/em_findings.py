@@ -1,0 +1,140 @@
+"""The findings that EM can make on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl_em.analysis.failures import describe_collapse
+from ppl_em.em.climb import Status
+from ppl_em.findings import Finding, listed, ranked
+
+if TYPE_CHECKING:
+    from ppl_em.analysis.em_fit import EMFit
+
+POOR_FIT_BELOW = 0.01
+# Another optimum is a rival if its objective is within this of the best.
+RIVAL_WITHIN = 2.0
+# Collapsed starts are a finding from this share; fewer are the ordinary cost of starting at random.
+COLLAPSED_FROM = 0.25
+_EMPTY_BELOW = 1e-3
+
+
+def em_findings(fit: EMFit) -> list[Finding]:
+    checks = (_convergence, _identification, _boundaries, _collapses, _empty_states, _optima, _goodness)
+    return ranked(finding for check in checks for finding in check(fit))
+
+
+def _convergence(fit: EMFit) -> Iterator[Finding]:
+    best = fit.search.best
+    causes = {
+        Status.OUT_OF_PASSES: f"it reached the limit of {best.passes} passes, about {np.sqrt(best.distance):.2g} standard "
+        "errors short of the optimum. Raise `max_passes`",
+        Status.FELL: "the objective fell in a plain EM step, which a correct step never does. Rescale the data and try "
+        "other starts",
+        Status.STALLED: "it stalled where the gradient is not zero, as it does at the edge of a support that depends on "
+        "the parameters. Use the posterior",
+    }
+    if not fit.converged:
+        yield Finding("not_converged", f"EM did not converge: {causes[best.status]}. Do not use these estimates.")
+    elif fit.information.is_saddle:
+        yield Finding("not_converged", "EM stopped on a saddle, not a maximum. Try more starts, and do not use these estimates.")
+
+
+def _identification(fit: EMFit) -> Iterator[Finding]:
+    found = fit.identifiability
+    if not found.identified:
+        known = (
+            f"The data determine {listed(found.determined)}, which can be reported."
+            if found.determined
+            else "Add the combination that you need as a `pm.Deterministic`, to see whether the data determine it."
+        )
+        yield Finding(
+            "not_identified",
+            f"Only {found.rank} of {found.n_parameters} directions {'is' if found.rank == 1 else 'are'} identified. The "
+            f"likelihood is flat along a ridge in {listed(found.undetermined)}, so the start decides EM's answer and the "
+            f"prior decides the posterior, however many data there are. {known}",
+            found.undetermined,
+        )
+    if fit.converged and not fit.information.is_saddle and (flat := fit.labels_where(fit.errors.flat)):
+        yield Finding(
+            "not_identified",
+            f"The likelihood is flat at this estimate in {listed(flat)}, so there is no standard error, although other "
+            "data of this design could determine it. That happens when states coincide or are empty, or covariates "
+            "nearly repeat one another. Use fewer states, or centre the covariates.",
+            flat,
+        )
+
+
+def _boundaries(fit: EMFit) -> Iterator[Finding]:
+    if fit.converged and (labels := fit.labels_where(fit.errors.on_bound)):
+        estimates = fit.table["em"]
+        shown = listed([f"{label} = {round(estimates[label], 9):.4g}" for label in labels], 4)
+        space, values = fit.reading.space, fit.values
+        pull = np.abs(fit.problem.expect(values).gradient) * np.minimum(values - space.lower, space.upper - values)
+        unbounded = fit.objective == "posterior" and (pull[np.isfinite(pull)] > 1e-3).any()
+        yield Finding(
+            "boundary",
+            f"{len(labels)} estimate{'s lie' if len(labels) > 1 else ' lies'} on a boundary ({shown}). "
+            + ("The posterior density is unbounded at that edge, so it has no mode, but it can still be sampled. " * bool(unbounded))
+            + "No standard error holds there, and the other errors treat these values as known. Use the posterior interval.",
+            labels,
+        )
+    if fit.converged and (labels := fit.labels_where(fit.errors.irregular)):
+        yield Finding(
+            "boundary",
+            f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity or sits on a "
+            "corner, so there is no standard error. Use the posterior interval.",
+            labels,
+        )
+
+
+def _collapses(fit: EMFit) -> Iterator[Finding]:
+    ends = fit.search.ends
+    collapsed = [end for end in ends if end.status == Status.COLLAPSED]
+    if len(collapsed) >= COLLAPSED_FROM * len(ends):
+        account = describe_collapse(fit.reading, collapsed[0])
+        yield Finding("degenerate", f"{len(collapsed)} of {len(ends)} starts collapsed and were set aside. In one, {account}")
+
+
+def _empty_states(fit: EMFit) -> Iterator[Finding]:
+    for part, shares in zip(fit.problem.parts, fit.problem.responsibilities(fit.values), strict=True):
+        sizes = part.weights @ shares if len(part.weights) else shares.sum(axis=0)
+        empty = np.flatnonzero((sizes < _EMPTY_BELOW) & part.possible.any(axis=0))
+        if len(part.latents) == 1 and len(empty) and part.size >= 5 * part.states and part.latents[0].by_state.ndim == 1:
+            states = listed([str(part.latents[0].by_state[state]) for state in empty])
+            yield Finding(
+                "degenerate",
+                f"State {states} of `{part.latents[0].name}` is empty, so the data say nothing about its parameters. Use "
+                "fewer states, or other starts.",
+            )
+
+
+def _optima(fit: EMFit) -> Iterator[Finding]:
+    optima, starts = fit.search.optima, len(fit.search.ends)
+    rivals = [run for run in fit.search.finalists[1:] if run.objective > fit.search.best.objective - RIVAL_WITHIN]
+    lonely = len(optima) > 1 and len(optima[0]) == 1
+    if lonely or any(run.status == Status.CONVERGED for run in rivals):
+        reached = listed([f"{optima[0][0].objective - group[0].objective:.3g} lower ({len(group)})" for group in optima[1:]], 4)
+        advice = (
+            "The best was reached only once, so a better one may exist: raise `starts`."
+            if lonely
+            else "Another is almost as good as the best, and the standard errors take no account of it: use the posterior."
+        )
+        yield Finding(
+            "local_optima",
+            f"{starts} starts reached {len(optima)} distinct optima: the best ({len(optima[0])} of them), then {reached}. {advice}",
+        )
+
+
+def _goodness(fit: EMFit) -> Iterator[Finding]:
+    test = fit.goodness_of_fit
+    if fit.converged and test is not None and test.p_value < POOR_FIT_BELOW:
+        yield Finding(
+            "poor_fit",
+            f"The model fits these counts badly: X² = {test.pearson:.1f} and G² = {test.deviance:.1f} on "
+            f"{test.degrees_of_freedom} degrees of freedom (p = {test.p_value:.1g}). Estimates and intervals from every "
+            "method describe a model that the data contradict. Revise the model.",
+        )

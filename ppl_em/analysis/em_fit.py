@@ -1,0 +1,200 @@
+"""The result of EM. Whatever needs more passes over the data is computed when first asked for."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, wraps
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ppl_em.analysis.computing import computing
+from ppl_em.analysis.datasets import labelled
+from ppl_em.analysis.em_findings import em_findings
+from ppl_em.analysis.explain import explanation
+from ppl_em.analysis.latent import latent_expectations, most_likely_states
+from ppl_em.em.climb import Climb, Status
+from ppl_em.em.search import MAX_PASSES, Search
+from ppl_em.em.starts import Starts
+from ppl_em.findings import Finding
+from ppl_em.likelihood.symmetry import Swap, find_swaps, permitted, sorting_swaps
+from ppl_em.reader.reading import Reading
+from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
+from ppl_em.uncertainty.identifiability import Identifiability, structural
+from ppl_em.uncertainty.information import Errors, Information
+
+
+def _lazy[T](compute: Callable[[Any], T]) -> cached_property[T]:
+    @wraps(compute)
+    def within_settings(self: Any) -> T:
+        with computing():
+            return compute(self)
+
+    return cached_property(within_settings)
+
+
+class EMFit:
+    """
+    Attributes
+    ----------
+    loglik
+        The marginal log density of the observed variables at the estimate, with all its constants.
+    objective
+        "likelihood" or "posterior".
+    n_parameters, n_units
+        The free parameters, and the units with their frequencies.
+    converged, status
+        Whether the estimated distance to the optimum is negligible and, in words, how the winning start ended.
+    passes
+        The passes over the data, or over the sample that screened them, of all the starts together.
+    """
+
+    def __init__(self, reading: Reading, search: Search, starts: Starts, ordered: bool) -> None:
+        self.reading, self.search, self._starts, self._ordered = reading, search, starts, ordered
+        self._seeds = starts.rng.integers(2**62, size=2)
+        self.problem = search.engine.problem
+        self.objective = "likelihood" if self.problem.prior is None else "posterior"
+        self.loglik = float(search.best.point.expectation.loglik)
+        self.n_parameters, self.n_units = reading.space.n_free, reading.problem.size
+        self.status, self.converged = str(search.best.status), search.best.status == Status.CONVERGED
+        self.passes = search.passes
+
+    @property
+    def bic(self) -> float:
+        return float(self.n_parameters * np.log(self.n_units) - 2 * self.loglik)
+
+    def generic_points(self, count: int) -> list[np.ndarray]:
+        """Random values in the range of the data. They depend on the seed alone, not on what was asked before."""
+        self._starts.rng = np.random.default_rng(self._seeds[0])
+        _ = self._starts.base
+        self._starts.rng = np.random.default_rng(self._seeds[0])
+        return [self._starts.jittered(self._starts.draw(2 * n), 0.5, everything=count > 1) for n in range(count)]
+
+    def jittered(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Valid values a little way from these."""
+        self._starts.rng = rng
+        return self._starts.jittered(values, 0.1)
+
+    def labelled_like(self, values: np.ndarray) -> "EMFit":
+        """This optimum under the labels that some values near it have, where the likelihood allows that."""
+        if not any(part.latents for part in self.problem.parts) or not self.identifiability.identified:
+            return self
+        climb = Climb(self.search.engine, values)
+        climb.run(MAX_PASSES)
+        same_height = climb.status == Status.CONVERGED and abs(climb.objective - self.search.best.objective) < 1e-6
+        if not same_height or np.allclose(climb.values, self.values, rtol=1e-4, atol=1e-6):
+            return self
+        search = replace(self.search, best=climb, passes=self.passes + climb.passes)
+        return EMFit(self.reading, search, self._starts, ordered=False)
+
+    @_lazy
+    def swaps(self) -> list[Swap]:
+        """The label symmetries of the likelihood."""
+        has_labels = any(part.latents for part in self.problem.parts)
+        return find_swaps(self.reading.problem, self.generic_points(1)[0]) if has_labels else []
+
+    @_lazy
+    def _sorting(self) -> list[Swap]:
+        return sorting_swaps(self.swaps, self.problem, self.search.best.values) if self._ordered else []
+
+    def in_order(self, values: np.ndarray) -> np.ndarray:
+        """Values from the winning start, relabelled so that the states are in the same order for every seed."""
+        for swap in self._sorting:
+            values = self.reading.space.clipped(swap(values))
+        return values
+
+    @_lazy
+    def values(self) -> np.ndarray:
+        """The estimate as one flat vector."""
+        return self.in_order(self.search.best.values)
+
+    @_lazy
+    def estimates(self) -> xr.Dataset:
+        """The parameters and the derived quantities."""
+        return labelled(self.reading.quantities, self.reading.quantities.program(self.values))
+
+    @_lazy
+    def trace(self) -> xr.Dataset:
+        """The winning start's path along `step`, with its `objective` as a coordinate. Step 0 is the start."""
+        quantities, best = self.reading.quantities.summarised, self.search.best
+        path = labelled(quantities, quantities.program.each(self.in_order(np.array(best.path))), {"step": range(len(best.path))})
+        return path.assign_coords({"objective" if "objective" not in path else "_objective": ("step", best.heights)})
+
+    @_lazy
+    def latent(self) -> xr.Dataset:
+        """For each latent, its state probabilities along the last axis or, for a split, its expected counts."""
+        return latent_expectations(self.reading, self.values)
+
+    @_lazy
+    def most_likely(self) -> xr.Dataset:
+        """For each latent choice its most likely states, and for each chain its Viterbi path."""
+        return most_likely_states(self.reading, self.values)
+
+    @_lazy
+    def information(self) -> Information:
+        return Information(self.problem, self.values, self.problem.expect(self.values).context)
+
+    @_lazy
+    def _structure(self) -> tuple[int, np.ndarray]:
+        program, rng = self.reading.quantities.program, np.random.default_rng(self._seeds[1])
+        if self.converged and self.objective == "likelihood" and self.information.is_regular:
+            return self.n_parameters, np.zeros(program.shape, bool)
+        return structural(self.reading.problem, self.generic_points(3), lambda at: self.reading.simulated(at, rng), program, rng)
+
+    def summarised(self, flat: np.ndarray) -> np.ndarray:
+        """Leave out the derived quantities that are too large to list."""
+        quantities = self.reading.quantities
+        pieces = quantities.split(flat)
+        return np.concatenate([np.ravel(pieces[name]) for name in quantities.summarised.shapes])
+
+    def labels_where(self, mask: np.ndarray) -> tuple[str, ...]:
+        labels = self.reading.quantities.summarised.labels
+        return tuple(labels[index] for index in np.flatnonzero(self.summarised(mask)))
+
+    @_lazy
+    def identifiability(self) -> Identifiability:
+        rank, undetermined = self._structure
+        return Identifiability(rank, self.n_parameters, self.labels_where(undetermined), self.labels_where(~undetermined))
+
+    @_lazy
+    def errors(self) -> Errors:
+        """Flat standard errors, with the reasons that some are NaN."""
+        errors, undetermined = self.information.errors(self.reading.quantities.program), self._structure[1]
+        unusable = undetermined | self.information.is_saddle | (not self.converged)
+        return replace(errors, standard=np.where(unusable, np.nan, errors.standard), flat=errors.flat & ~undetermined,
+                       missing_information=np.where(unusable, np.nan, errors.missing_information))  # fmt: skip
+
+    @_lazy
+    def standard_errors(self) -> xr.Dataset:
+        """From the observed information. Where one is NaN, `findings` says why."""
+        return labelled(self.reading.quantities, self.errors.standard)
+
+    @_lazy
+    def missing_information(self) -> xr.Dataset:
+        """The share of each quantity's information that the latent hides. EM is slow where it is near one."""
+        return labelled(self.reading.quantities, self.errors.missing_information)
+
+    @_lazy
+    def goodness_of_fit(self) -> GoodnessOfFit | None:
+        """None unless the data are a table of counts."""
+        return goodness_of_fit(self.reading.problem, self.values, lambda: self.identifiability.rank)
+
+    @_lazy
+    def findings(self) -> list[Finding]:
+        return em_findings(self)
+
+    @_lazy
+    def table(self) -> pd.DataFrame:
+        """A row for each scalar, with the columns `em` and `em_se`."""
+        quantities = self.reading.quantities.summarised
+        return pd.DataFrame({"em": quantities.program(self.values), "em_se": self.summarised(self.errors.standard)}, quantities.labels)
+
+    def explain(self) -> str:
+        """What was derived: each latent and its unit, each parameter's update, and the label symmetries."""
+        with computing():
+            exact = permitted(self.swaps, self.reading.posterior, self.generic_points(1)[0]) if self.swaps else []
+            return explanation(self.reading, self.search.engine.m_step, self.swaps, exact)
+
+    def __repr__(self) -> str:
+        return f"<EMFit: log likelihood {self.loglik:.6f}, {self.n_parameters} parameters, {self.status} after {self.passes} passes>"

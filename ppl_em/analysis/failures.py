@@ -1,0 +1,78 @@
+"""Explain a run that collapsed, or values at which the likelihood cannot be evaluated."""
+
+import numpy as np
+
+from ppl_em.em.climb import Climb
+from ppl_em.errors import DataError, ModelError
+from ppl_em.findings import listed
+from ppl_em.reader.reading import Reading
+from ppl_em.reader.witness import scored_rows
+
+
+def describe_collapse(reading: Reading, climb: Climb) -> str:
+    """Which state collapsed, on which rows, and the way out."""
+    collapse = climb.collapse
+    assert collapse is not None
+    part, group = reading.problem.parts[collapse.part], reading.layout.groups[collapse.part]
+    site = next(site for site in group.unit if site.name == part.factors[collapse.factor].name)
+    shares = part.for_users(reading.problem.responsibilities(collapse.values)[collapse.part][:, collapse.state])
+    rows = np.flatnonzero(scored_rows(site, group) & (shares[group.unit[site]] > 0.5 * shares.max()))
+    values = site.values.reshape(len(group.unit[site]), -1)[rows]
+    state = f"state {collapse.state} of `{part.latents[0].name}`" if part.latents else f"`{site.name}`"
+    spread = listed(reading.quantities.labels_of(collapse.places), 4)
+    where = listed([site.describe_row(row) for row in rows[:50]], 4) if len(rows) <= 50 else f"{len(rows)} rows of `{site.name}`"
+    distinct, counts = np.unique(values, axis=0, return_counts=True)
+    value = ", ".join(f"{number:g}" for number in distinct[counts.argmax()]) if len(rows) else ""
+    if len(rows) and counts.max() >= max(10, 0.9 * len(rows)):
+        return (
+            f"{state} collapsed onto the value {value}, which {counts.max()} rows of `{site.name}` hold exactly, so "
+            f"{spread} went to zero and the likelihood has no maximum. Give that value a probability of its own, as a "
+            "hurdle model does (`pm.HurdleLogNormal`, `pm.HurdleGamma`, or a Bernoulli for it and a model of the rest)."
+        )
+    return (
+        f"{state} collapsed onto {where}{f' (the value {value})' if len(distinct) == 1 else ''}, so {spread} went "
+        "towards zero, where the likelihood has no maximum. Share one variance among the states, use fewer states, or "
+        'give the variance a prior that vanishes at zero and fit with `objective="posterior"`.'
+    )
+
+
+def check_possible(reading: Reading) -> None:
+    """Refuse data that no state and no parameter values could have produced."""
+    for group, part in zip(reading.layout.groups, reading.problem.parts, strict=True):
+        if not (part.natural.numbers == -np.inf).any():
+            continue
+        counted = part.weights > 0 if len(part.weights) else True
+        if (impossible := part.for_users(~part.possible.any(axis=1) & counted)).any():
+            unit = int(impossible.argmax())
+            sites = [site for site in group.unit if not site.is_latent]
+            rows = [site.describe_row(row) for site in sites for row in np.flatnonzero(group.unit[site] == unit)]
+            what = f"count {unit} of `{sites[0].name}`" if group.kind == "split" else listed([f"`{row}`" for row in rows], 4)
+            raise DataError(
+                f"The model gives {what} a probability of zero in every latent state, whatever the parameters. Correct "
+                "the data, or loosen the fixed zeros in the model."
+            )
+
+
+def failure(reading: Reading, climb: Climb, starts: int) -> ValueError:
+    """The error for a search in which no start gave an estimate."""
+    opening = "The one start failed" if starts == 1 else f"All {starts} starts failed"
+    if climb.collapse is not None:
+        return ModelError(f"{opening}: {describe_collapse(reading, climb)}")
+    problem = reading.problem
+    for group, part, at in zip(reading.layout.groups, problem.parts, problem.coefficients(climb.values), strict=True):
+        for index, factor in enumerate(part.factors):
+            invalid = ~(part.cells(index, at.natural) < np.inf).all(axis=(1, 2))
+            if invalid.any():
+                rows = np.flatnonzero(invalid[factor.group])
+                unit = factor.unit[rows[0]] if len(rows) else 0
+                unit = unit if part.kind is None else int((part.kind == unit).argmax())
+                return DataError(
+                    f"{opening}: the arguments of `{factor.name}` are NaN or outside their range in {len(rows)} rows, "
+                    f"the first in unit {unit} of {group.units}. Look for a missing or infinite covariate, or keep the "
+                    "arguments in range with a link such as `exp` or `sigmoid`."
+                )
+    names = listed([f"`{site.name}`" for site in reading.variables.observations])
+    return ModelError(
+        f"{opening}: the density of {names}, or the prior, is zero or has no gradient at the values tried. Pass "
+        "`init=` with values at which the data are possible."
+    )

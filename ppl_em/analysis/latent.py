@@ -1,0 +1,39 @@
+"""What a fit says about the latent variables."""
+
+import numpy as np
+import xarray as xr
+
+from ppl_em.analysis.datasets import as_index
+from ppl_em.likelihood.latents.chain import Chain
+from ppl_em.likelihood.latents.split import Split
+from ppl_em.reader.reading import Reading
+
+
+def _array(reading: Reading, name: str, data: np.ndarray, states: np.ndarray | None = None) -> xr.DataArray:
+    axes = reading.quantities.labelling.axes(name, data.shape if states is None else data.shape[:-1])
+    axes |= {} if states is None else {f"{name}_state": states.tolist()}
+    return xr.DataArray(data, {dim: as_index(labels) for dim, labels in axes.items()}, tuple(axes))
+
+
+def latent_expectations(reading: Reading, values: np.ndarray) -> xr.Dataset:
+    """State probabilities along a last axis or, for a split, expected counts."""
+    arrays = {}
+    for part, at in zip(reading.problem.parts, reading.problem.coefficients(values), strict=True):
+        if isinstance(part, Split) and part.latent:
+            arrays[part.latent] = _array(reading, part.latent, part.expected_counts(at))
+        joint = part.for_users(part.posterior(at)[1]) if part.latents else None
+        for latent in part.latents:
+            states = np.unique(latent.by_state)
+            marginal = np.tensordot(joint, latent.by_state[..., None] == states, axes=1)  # type: ignore[arg-type]
+            arrays[latent.name] = _array(reading, latent.name, latent.arranged(marginal), states)
+    return xr.Dataset(arrays)
+
+
+def most_likely_states(reading: Reading, values: np.ndarray) -> xr.Dataset:
+    """The jointly most likely states: for a chain, the Viterbi path."""
+    arrays = {}
+    for part, at in zip(reading.problem.parts, reading.problem.coefficients(values), strict=True):
+        for latent in part.latents:
+            best = part.most_likely_path(at) if isinstance(part, Chain) else part.for_users(part.log_evidence(at).argmax(axis=1))
+            arrays[latent.name] = _array(reading, latent.name, latent.arranged(latent.by_state[best]))
+    return xr.Dataset(arrays)

@@ -1,0 +1,58 @@
+"""The MAP by PyMC's own optimiser, on the marginal model. It checks EM by a route that shares no code with it."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+from pytensor.compile.mode import Mode
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+
+from ppl_em.errors import ModelError
+from ppl_em.reader.interpreted import interpreting
+from ppl_em.reader.reading import Reading
+
+# With more rows times states than this, compiling the graph takes less time than interpreting it.
+_COMPILED_FROM = 2_000_000
+_INTERPRETED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["merge", "batched_vector_b_solve_to_matrix_b_solve"]))
+
+
+class Optimum(NamedTuple):
+    values: np.ndarray
+    log_posterior: float
+
+
+def pymc_map(reading: Reading, starts: Sequence[np.ndarray]) -> Optimum:
+    """The best of `pm.find_MAP` from each start."""
+    model, space, found = reading.marginal(), reading.space, list[Optimum]()
+    work = sum(len(group.tracers) * len(unit) for group in reading.layout.groups for unit in group.unit.values())
+    compiled = work > _COMPILED_FROM
+    for start in starts:
+        with warnings.catch_warnings(), nullcontext() if compiled else interpreting():
+            # With tolerances this tight, the optimiser usually ends by reporting that it can do no better.
+            warnings.simplefilter("ignore")
+            try:
+                result = pm.find_MAP(
+                    model=model,
+                    initvals={parameter.name: start[parameter.index] for parameter in space.parameters},
+                    jitter=False,
+                    progressbar=False,
+                    return_inferencedata=True,
+                    idata_kwargs={"include_transformed": False},
+                    compile_kwargs={} if compiled else {"mode": _INTERPRETED},
+                    ftol=1e-15,
+                    gtol=1e-9,
+                    maxiter=500,
+                    maxcor=30,
+                )
+            except pm.exceptions.SamplingError:
+                continue
+        values = np.empty(space.size)
+        for parameter in space.parameters:
+            values[parameter.index] = result["posterior"][parameter.name].values[0, 0]
+        found.append(Optimum(space.clipped(values), -float(result["optimizer_result"]["fun"])))
+    if not (found := [optimum for optimum in found if np.isfinite(optimum.log_posterior)]):
+        raise ModelError('PyMC finds the marginal model infinite at every start. Use `fit_em(objective="posterior")`.')
+    return max(found, key=lambda optimum: optimum.log_posterior)

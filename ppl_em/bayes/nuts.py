@@ -1,0 +1,67 @@
+"""Run nutpie's NUTS from a mode, in coordinates that its curvature has whitened."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl_em.bayes.density import Density
+from ppl_em.bayes.modes import Mode
+
+# Chains take turns in Python unless the pass, which runs free of the interpreter's lock, is most of the work.
+_PARALLEL_FROM_COST = 2e5
+_STATISTICS = {"diverging": "diverging", "energy": "energy", "logp": "lp", "depth": "tree_depth", "n_steps": "n_steps",
+               "step_size": "step_size", "mean_tree_accept": "acceptance_rate"}  # fmt: skip
+
+
+class Effort(NamedTuple):
+    tune: int
+    target_accept: float
+    thin: int
+
+
+class Chains(NamedTuple):
+    """`values` is (chains, draws, parameters), and each statistic (chains, draws)."""
+
+    values: np.ndarray
+    statistics: dict[str, np.ndarray]
+
+
+def run_chains(density: Density, mode: Mode, draws: int, chains: int, effort: Effort, rng: np.random.Generator) -> Chains:
+    # It takes seconds to import, which a script that only runs EM should not pay.
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    size, root, centre = len(mode.position), mode.root, mode.position
+
+    def whitened(point: np.ndarray) -> tuple[float, np.ndarray]:
+        height, gradient = density(centre + root @ point)
+        return height, gradient @ root
+
+    def start(seed: Any) -> np.ndarray:
+        """A draw from the Normal approximation, drawn in towards the mode where that approximation is poor."""
+        point, top = np.random.default_rng(seed).normal(size=size), whitened(np.zeros(size))[0]
+        return next((p for p in point * 0.5 ** np.arange(40)[:, None] if whitened(p)[0] > top - 2 * size - 5), 0 * point)
+
+    def expanding(*seeds: Any) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+        return lambda point: {"point": np.array(point)}
+
+    model = from_pyfunc(size, lambda: whitened, expanding, [np.dtype(float)], [(size,)], ["point"], make_initial_point_fn=start)
+    trace = nutpie.sample(
+        model,
+        draws=draws * effort.thin,
+        tune=effort.tune,
+        chains=chains,
+        cores=None if density.problem.cost > _PARALLEL_FROM_COST else 1,
+        target_accept=effort.target_accept,
+        seed=int(rng.integers(2**62)),
+        progress_bar=False,
+        save_warmup=False,
+    )
+    if trace["posterior"].sizes["draw"] < draws * effort.thin or np.isnan(trace["posterior"]["point"]).any():
+        # nutpie answers Ctrl-C by returning the draws that it has so far.
+        raise KeyboardInterrupt
+    positions = centre + trace["posterior"]["point"].values[:, effort.thin - 1 :: effort.thin] @ root.T
+    runs = {name: trace["sample_stats"][own].values.reshape(chains, draws, -1) for own, name in _STATISTICS.items()}
+    statistics = {name: run[..., -1] for name, run in runs.items()} | {"diverging": runs["diverging"].any(axis=-1)}
+    return Chains(density.values(positions.reshape(-1, size)).reshape(chains, draws, -1), statistics)

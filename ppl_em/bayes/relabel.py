@@ -1,0 +1,37 @@
+"""Undo label switching, by exact symmetries and on all the parameters at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl_em.likelihood.symmetry import Swap
+
+# A draw's labels are in doubt when another labelling is within this squared distance of being as near.
+_CLOSE_CALL = 4.0
+
+
+def aligned(draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, float]:
+    """Swap each row's labels for as long as that brings it nearer the reference. Also gives the share of close calls."""
+
+    def distance(rows: np.ndarray) -> np.ndarray:
+        return (((rows - reference) / scale) ** 2).sum(axis=1)
+
+    draws, improved = draws.copy(), True
+    nearest = distance(draws)
+    while improved:
+        improved, margin = False, np.full(len(draws), np.inf)
+        for swap in swaps:
+            swapped = swap(draws)
+            other = distance(swapped)
+            better, margin = other < nearest * (1 - 1e-12), np.minimum(margin, other - nearest)
+            draws[better], nearest[better] = swapped[better], other[better]
+            improved |= bool(better.any())
+    return draws, float((margin < _CLOSE_CALL).mean())
+
+
+def relabelled(draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, float]:
+    """Align the draws, then again by the spread that they have once aligned."""
+    for _ in range(2):
+        draws, close_calls = aligned(draws, swaps, reference, np.where(scale > 0, scale, np.inf))
+        scale = draws.std(axis=0)
+    return draws, close_calls

@@ -1,0 +1,1 @@
+"""EM: the M step, its acceleration and stopping rule, and the search over starts."""

@@ -1,0 +1,13 @@
+"""What can go wrong with a model or its data."""
+
+
+class ModelError(ValueError):
+    """The model cannot be read or fitted. The message names the variable and the way out."""
+
+
+class DataError(ValueError):
+    """The data cannot be used. The message names the variable, column or row, and the way out."""
+
+
+class EstimateWarning(UserWarning):
+    """The estimate just returned should not be used as it is."""

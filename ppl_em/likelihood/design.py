@@ -1,0 +1,153 @@
+"""Lay out the statistics of all units for the compiled pass."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_em.algebra.arrays import distinct_rows, mixed
+from ppl_em.compiled import kernel
+from ppl_em.likelihood.factor import Factor
+from ppl_em.likelihood.families.gaussian import Gaussian
+
+# A statistic that more than this share of units has is quicker as a dense, vectorised line.
+_DENSE_FROM = 0.1
+_PROBED_UNITS = 20_000
+
+
+class Design(NamedTuple):
+    """The statistics, by how they are stored. A `column` is a place in each state's natural parameters.
+
+    `shared` statistics have one value in all units, `dense` ones are (lines, units), and `sparse` ones lie in
+    runs by unit. Normal points are `dense` or `sparse` too, with a row of `normals` for each block of lines
+    or each point: its dimension, its first column, its first anchor, and where its data begin.
+    """
+
+    shared_columns: np.ndarray
+    shared: np.ndarray
+    dense_columns: np.ndarray
+    dense: np.ndarray
+    sparse_runs: np.ndarray
+    sparse_columns: np.ndarray
+    sparse: np.ndarray
+    dense_normals: np.ndarray
+    dense_points: np.ndarray
+    sparse_normal_runs: np.ndarray
+    sparse_normals: np.ndarray
+    sparse_points: np.ndarray
+
+
+class Place(NamedTuple):
+    """Where a factor's natural parameters and anchors begin, and how many natural parameters a group has."""
+
+    column: int
+    anchor: int
+    width: int
+
+
+def pack(factors: Sequence[Factor], places: Sequence[Place], units: int) -> Design:
+    shared: dict[int, float] = {}
+    dense: dict[int, np.ndarray] = {}
+    sparse = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+    for factor, place in zip(factors, places, strict=True):
+        for statistic, amount in factor.family.statistics(factor.values) if len(factor.unit) else ():
+            if factor.is_column(units) and isinstance(statistic, int):
+                column = place.column + int(factor.group[0]) * place.width + statistic
+                if isinstance(amount, float):
+                    shared[column] = amount
+                else:
+                    dense[column] = amount
+                continue
+            columns = factor.group * place.width + statistic
+            amounts = np.broadcast_to(amount, columns.shape)
+            common = np.bincount(columns, amounts != 0) > _DENSE_FROM * units
+            line = np.where(common, np.cumsum(common) - 1, common.sum())[columns]
+            lines = np.bincount(line * units + factor.unit, amounts, (common.sum() + 1) * units)
+            dense.update(zip(place.column + np.flatnonzero(common), lines.reshape(-1, units)[:-1], strict=True))
+            rare = np.flatnonzero(~common[columns] & (amounts != 0))
+            sparse.append((factor.unit[rare], place.column + columns[rare], amounts[rare]))
+    unit, columns, amounts = (np.concatenate(part) for part in zip(*sparse, strict=True))
+    order, runs = _runs(unit, units)
+    return Design(
+        np.array(list(shared), np.int64),
+        np.array(list(shared.values()), float),
+        np.array(list(dense), np.int64),
+        _stacked(list(dense.values()), units),
+        runs,
+        columns[order],
+        amounts[order],
+        *_pack_normals(factors, places, units),
+    )
+
+
+def _pack_normals(factors: Sequence[Factor], places: Sequence[Place], units: int) -> tuple[np.ndarray, ...]:
+    dense, lines = [], list[np.ndarray]()
+    sparse, stored = [(np.zeros(0, int), np.zeros((0, 4), int), np.zeros(0))], 0
+    for factor, place in zip(factors, places, strict=True):
+        if not isinstance(factor.family, Gaussian) or not len(factor.unit):
+            continue
+        points = factor.family.points(factor.values)
+        rows, dimension = points.shape
+        by_group = _by_group(factor, points, units)
+        for group, block in enumerate(by_group):
+            dense.append((dimension, place.column + group * place.width, place.anchor + group * dimension, len(lines)))
+            lines.extend(block.T)
+        if not len(by_group):
+            column, anchor = place.column + factor.group * place.width, place.anchor + factor.group * dimension
+            table = np.stack([np.full(rows, dimension), column, anchor, stored + dimension * np.arange(rows)], axis=1)
+            sparse.append((factor.unit, table, points.ravel()))
+            stored += points.size
+    unit, table, flat = (np.concatenate(part) for part in zip(*sparse, strict=True))
+    order, runs = _runs(unit, units)
+    return np.array(dense, np.int64).reshape(-1, 4), _stacked(lines, units), runs, table[order], flat
+
+
+def _by_group(factor: Factor, points: np.ndarray, units: int) -> np.ndarray:
+    """The points as (groups, units, d) if each unit has one in every group; otherwise nothing."""
+    if factor.groups == 1 and factor.is_column(units):
+        return points[None]
+    if len(points) == factor.groups * units:
+        cell = factor.group.astype(np.int64) * units + factor.unit
+        if np.bincount(cell).max() == 1:
+            arranged = np.empty_like(points)
+            arranged[cell] = points
+            return arranged.reshape(factor.groups, units, -1)
+    return points[:0]
+
+
+def _stacked(lines: list[np.ndarray], units: int) -> np.ndarray:
+    # A lone line is not copied, which matters for a very long series.
+    stacked = lines[0][None] if len(lines) == 1 else np.array(lines).reshape(len(lines), units)
+    return np.require(stacked, float, "CW")
+
+
+def _runs(unit: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:
+    """The order that sorts entries by unit, and where each unit's run begins. Both are empty with no entries."""
+    if not len(unit):
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    return np.argsort(unit, kind="stable"), np.concatenate([[0], np.cumsum(np.bincount(unit, minlength=units))])
+
+
+def distinct_units(factors: Sequence[Factor], units: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """One unit of each kind and each unit's kind, or None if too few units repeat for that to pay."""
+    for factor in factors if units > _PROBED_UNITS else ():
+        if factor.is_column(units) and len(distinct_rows(factor.values[:_PROBED_UNITS])[0]) > 0.995 * _PROBED_UNITS:
+            return None
+    codes = np.zeros((units, 2), np.int64)
+    for index, factor in enumerate(factors):
+        bits = np.array(factor.values, float, order="C").reshape(len(factor.unit), -1).view(np.int64)
+        _add_row_hashes(codes, index, np.array(factor.unit, np.int32), np.array(factor.group, np.int32), bits)
+    first, kind = distinct_rows(codes)
+    return (first, kind) if len(first) < units else None
+
+
+@kernel
+def _add_row_hashes(codes: np.ndarray, salt: int, unit: np.ndarray, group: np.ndarray, bits: np.ndarray) -> None:
+    """Sums do not depend on the order of a unit's rows, and 128 bits rule out a chance match."""
+    for half in range(2):
+        seed = mixed(np.int64(half + 1), salt)
+        for row in range(len(unit)):
+            code = mixed(seed, np.int64(group[row]))
+            for value in bits[row]:
+                code = mixed(code, value)
+            codes[unit[row], half] += code

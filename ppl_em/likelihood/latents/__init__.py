@@ -1,0 +1,1 @@
+"""Latent structures: log evidence in; log likelihood, state weights and expected statistics out."""

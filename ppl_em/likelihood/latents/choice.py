@@ -1,0 +1,93 @@
+"""A latent choice: each unit is in one state, independently of the others."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ppl_em.algebra.symbolic import Graph
+from ppl_em.compiled import vector_kernel
+from ppl_em.likelihood.design import Design, distinct_units
+from ppl_em.likelihood.evidence import BLOCK, add_expected, exponentiate, fill_evidence, workspace
+from ppl_em.likelihood.factor import Factor
+from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within
+
+# A normaliser is at most the number of states, so a product of this many cannot overflow.
+_PER_LOGARITHM = 64
+
+
+class Choice(Part):
+    """Duplicate units are collapsed into weights. A model with no latent is a choice among one state."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        latents: Sequence[Latent],
+        states: int,
+        factors: Sequence[Factor],
+        units: int,
+        weights: np.ndarray | None,
+    ) -> None:
+        super().__init__(graph, latents, states, factors)
+        self.frequencies = weights
+        if (distinct := distinct_units(factors, units)) is not None:
+            first, self.kind = distinct
+            factors, units = factors_within(factors, first, units), len(first)
+            weights = np.bincount(self.kind, weights)
+        self._load(factors, units, np.zeros(0) if weights is None else np.array(weights, float))
+
+    def sweep(self, at: Coefficients, expected: np.ndarray) -> float:
+        return _sweep(self.design, *at, self.weights, self.units, expected)
+
+    def posterior(self, at: Coefficients) -> tuple[np.ndarray, np.ndarray]:
+        evidence = self.log_evidence(at)
+        with np.errstate(all="ignore"):
+            pointwise = logsumexp(evidence, axis=1)
+            return pointwise, np.nan_to_num(np.exp(evidence - pointwise[:, None]))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        if self.units <= size:
+            return self
+        if not len(self.weights):
+            return self._restricted(np.sort(rng.choice(self.units, size, replace=False)), self.weights)
+        counts = rng.multinomial(size, self.weights / self.size)
+        return self._restricted(np.flatnonzero(counts), counts[counts > 0].astype(float))
+
+
+@vector_kernel
+def _sweep(
+    design: Design, natural: np.ndarray, anchors: np.ndarray, weights: np.ndarray, units: int, expected: np.ndarray
+) -> float:
+    width = min(BLOCK, units)
+    block, work = np.empty((len(natural), width)), workspace(design, units)
+    top, scale = np.empty(width), np.empty(width)
+    loglik = 0.0
+    for begin in range(0, units, BLOCK):
+        size = min(BLOCK, units - begin)
+        fill_evidence(design, natural, anchors, begin, size, block, work)
+        exponentiate(block, size, top)
+        scale[:] = 0.0
+        for state in range(len(block)):
+            for i in range(size):
+                scale[i] += block[state, i]
+        share = 0.0
+        if len(weights):
+            for i in range(size):
+                share += weights[begin + i] * (top[i] + np.log(scale[i]))
+                scale[i] = weights[begin + i] / scale[i]
+        else:
+            for first in range(0, size, _PER_LOGARITHM):
+                product, run = 1.0, scale[first : min(first + _PER_LOGARITHM, size)]
+                for i in range(len(run)):
+                    product *= run[i]
+                share += np.log(product)
+            for i in range(size):
+                share += top[i]
+                scale[i] = 1.0 / scale[i]
+        loglik += share
+        for state in range(len(block)):
+            for i in range(size):
+                block[state, i] *= scale[i]
+        add_expected(design, expected, anchors, begin, size, block, work)
+    return loglik

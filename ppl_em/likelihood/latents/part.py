@@ -1,0 +1,187 @@
+"""Units that share a set of latent states, with the factors that give evidence about them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ppl_em.algebra.store import ZERO
+from ppl_em.algebra.symbolic import Graph, Symbolic
+from ppl_em.likelihood import evidence
+from ppl_em.likelihood.design import Place, pack
+from ppl_em.likelihood.factor import Factor
+from ppl_em.likelihood.families.gaussian import Gaussian
+from ppl_em.likelihood.terms import Term
+
+
+@dataclass(frozen=True)
+class Latent:
+    """A latent variable as users know it.
+
+    Attributes
+    ----------
+    unit_axis
+        The axis along which its units lie; None if each element is a unit; `WHOLE` if it is one unit.
+    by_state
+        (states, ...): what one unit holds in each joint state.
+    """
+
+    WHOLE = -1
+
+    name: str
+    shape: tuple[int, ...]
+    unit_axis: int | None
+    by_state: np.ndarray
+
+    def arranged(self, by_unit: np.ndarray) -> np.ndarray:
+        """Put a leading axis of units where the variable has them."""
+        if self.unit_axis is None:
+            return by_unit.reshape(self.shape + by_unit.shape[1:])
+        return by_unit[0] if self.unit_axis == self.WHOLE else np.moveaxis(by_unit, 0, self.unit_axis)
+
+
+class Coefficients(NamedTuple):
+    """A part's natural parameters and anchors at some parameter values, a row for each state."""
+
+    natural: np.ndarray
+    anchors: np.ndarray
+
+
+class Part(ABC):
+    """
+    Attributes
+    ----------
+    units, weights
+        The number of distinct units, and how often each occurs; `weights` is empty if each occurs once.
+    kind
+        For each of the user's units, which distinct unit it is; None if they are the same.
+    """
+
+    def __init__(self, graph: Graph, latents: Sequence[Latent], states: int, factors: Sequence[Factor]) -> None:
+        self.latents, self.states = tuple(latents), states
+        self.kind: np.ndarray | None = None
+        centres = [f.family.centre(*f.arguments) if isinstance(f.family, Gaussian) else None for f in factors]
+        anchors, anchor_starts = self._table(graph, factors, centres)
+        held, self.anchor_slice = graph.context(anchors.shape)
+        self._arguments = [
+            factor.arguments if centre is None else (*factor.arguments, centre - _cut(held, factor, at, centre))
+            for factor, centre, at in zip(factors, centres, anchor_starts, strict=True)
+        ]
+        self.naturals = [f.family.natural(*a) for f, a in zip(factors, self._arguments, strict=True)]
+        self.anchors = anchors
+        self.natural, starts = self._table(graph, factors, self.naturals)
+        self.places = [Place(*at, n.shape[-1]) for *at, n in zip(starts, anchor_starts, self.naturals, strict=True)]
+        self._expected, self.expected_slice = graph.context(self.natural.shape)
+
+    def _table(
+        self, graph: Graph, factors: Sequence[Factor], blocks: Sequence[Symbolic | None]
+    ) -> tuple[Symbolic, list[int]]:
+        """Lay (groups, states, width) blocks side by side in a row for each state, and say where each begins."""
+        widths = [0 if block is None else block.shape[0] * block.shape[2] for block in blocks]
+        starts = [0, *np.cumsum(widths).tolist()]
+        table = np.full((self.states, starts.pop()), ZERO, np.int32)
+        for factor, block, start, width in zip(factors, blocks, starts, widths, strict=True):
+            if block is not None:
+                table[factor.states, start : start + width] = block.nodes.swapaxes(0, 1).reshape(-1, width)
+        return Symbolic(graph, table), starts
+
+    def _load(self, factors: Sequence[Factor], units: int, weights: np.ndarray) -> None:
+        self.factors, self.units, self.weights = tuple(factors), units, weights
+        self.design = pack(factors, self.places, units)
+        self.size = float(weights.sum()) if len(weights) else float(units)
+        self.__dict__.pop("constant", None)
+
+    def _restricted(self, units: np.ndarray, weights: np.ndarray) -> Self:
+        part = copy(self)
+        part._load(factors_within(self.factors, units, self.units), len(units), weights)
+        return part
+
+    def cells(self, index: int, table: np.ndarray) -> np.ndarray:
+        """One factor's (groups, states, width) share of natural parameters or expected statistics."""
+        return _block(table, self.factors[index], self.places[index].column, self.places[index].width)
+
+    def terms(self) -> list[Term]:
+        return [
+            term
+            for index, (factor, arguments) in enumerate(zip(self.factors, self._arguments, strict=True))
+            for term in factor.family.terms(self._expected.rearranged(lambda t, i=index: self.cells(i, t)), *arguments)
+        ]
+
+    def constants(self, units: np.ndarray | None = None) -> np.ndarray:
+        """The part of each unit's log density that depends on neither state nor parameters."""
+        total = np.zeros(self.units if units is None else len(units))
+        for factor in self.factors if units is None else factors_within(self.factors, units, self.units):
+            constant = self._constant_of(factor)
+            if isinstance(constant, np.ndarray):
+                total += np.bincount(factor.unit, constant, len(total))
+        return total
+
+    def _constant_of(self, factor: Factor) -> np.ndarray | float:
+        """A factor of some states only has its constant in an `Offset`."""
+        return factor.family.constant(factor.values) if len(factor.states) == self.states else 0.0
+
+    @cached_property
+    def constant(self) -> float:
+        if len(self.weights):
+            return float(self.constants() @ self.weights)
+        return float(sum(np.sum(self._constant_of(factor)) for factor in self.factors))
+
+    def log_evidence(self, at: Coefficients, units: np.ndarray | None = None) -> np.ndarray:
+        """(units, states), less `constants`; minus infinity where a state is impossible."""
+        chosen = np.arange(self.units) if units is None else units.astype(np.int64)
+        table = evidence.log_evidence(self.design, *at, chosen)
+        return np.where(table < 1e-50 * evidence.IMPOSSIBLE, -np.inf, table)
+
+    @property
+    def cost(self) -> float:
+        design = self.design
+        vectorised = self.units * (10 + len(design.dense) + (design.dense_normals[:, 0] ** 2).sum())
+        return self.states * float(0.3 * vectorised + 2 * len(design.sparse) + 5 * (design.sparse_normals[:, 0] ** 2).sum())
+
+    @property
+    def possible(self) -> np.ndarray:
+        """(units, states): which states some parameter values allow."""
+        natural = np.where(self.natural.numbers == -np.inf, evidence.IMPOSSIBLE, 0.0)
+        return np.isfinite(self.log_evidence(Coefficients(natural, np.zeros(self.anchors.shape))))
+
+    def for_users(self, by_unit: np.ndarray) -> np.ndarray:
+        """Repeat the rows of distinct units, to give one for each of the user's units."""
+        return by_unit if self.kind is None else by_unit[self.kind]
+
+    def statistics(self, responsibilities: np.ndarray, anchors: np.ndarray, expected: np.ndarray) -> None:
+        """Add to `expected` the statistics under any (units, states) responsibilities."""
+        weighted = responsibilities * self.weights[:, None] if len(self.weights) else responsibilities
+        evidence.weighted_statistics(self.design, expected, anchors, np.ascontiguousarray(weighted))
+
+    @abstractmethod
+    def sweep(self, at: Coefficients, expected: np.ndarray) -> float:
+        """One pass: add the expected statistics, and return the log likelihood less `constant`."""
+
+    @abstractmethod
+    def posterior(self, at: Coefficients) -> tuple[np.ndarray, np.ndarray]:
+        """Each distinct unit's share of the log likelihood, less `constants`, and its responsibilities."""
+
+    @abstractmethod
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        """A smaller part with about `size` units, to screen starts on."""
+
+
+def factors_within(factors: Sequence[Factor], kept: np.ndarray, units: int) -> list[Factor]:
+    renumbered = np.full(units, -1, np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    return [factor.within(renumbered) for factor in factors]
+
+
+def _block(table: np.ndarray, factor: Factor, start: int, width: int) -> np.ndarray:
+    block = table[factor.states, start : start + factor.groups * width]
+    return block.reshape(len(factor.states), factor.groups, width).swapaxes(0, 1)
+
+
+def _cut(table: Symbolic, factor: Factor, start: int, like: Symbolic) -> Symbolic:
+    return table.rearranged(_block, factor, start, like.shape[-1])

@@ -1,0 +1,144 @@
+"""The objective as a function of the parameter values, and one pass over the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_em.algebra.program import Program
+from ppl_em.compiled import kernel
+from ppl_em.likelihood.evidence import IMPOSSIBLE
+from ppl_em.likelihood.latents.part import Coefficients, Part
+from ppl_em.likelihood.prior import Prior
+from ppl_em.likelihood.space import Space
+from ppl_em.likelihood.terms import Term
+
+_UNIT = np.ones(1)
+
+
+class Expectation(NamedTuple):
+    """The result of an E step. `context` holds its anchors and expected statistics, for the M step's programs.
+
+    `objective` is minus infinity where the values are invalid, and then the rest means nothing.
+    """
+
+    objective: float
+    loglik: float
+    gradient: np.ndarray
+    context: np.ndarray
+
+
+class Problem:
+    """Independent parts that share parameters. With a prior, the objective is the log posterior."""
+
+    def __init__(self, space: Space, parts: Sequence[Part]) -> None:
+        self.space, self.parts = space, tuple(parts)
+        self.prior: Prior | None = None
+        graph = space.graph
+        self._natural = Program(graph.flatten([part.natural for part in parts]))
+        self._anchors = Program(graph.flatten([part.anchors for part in parts]))
+        self._context_size = max(part.expected_slice.stop for part in parts)
+        self._anchor_places = np.r_[tuple(part.anchor_slice for part in parts)].astype(int)
+        self._expected_places = np.r_[tuple(part.expected_slice for part in parts)].astype(int)
+
+    def with_prior(self, prior: Prior | None) -> Problem:
+        problem = copy(self)
+        problem.prior = prior
+        return problem
+
+    def sample(self, size: int, rng: np.random.Generator) -> Problem:
+        """The same model on about `size` units of each part."""
+        problem = copy(self)
+        problem.parts = tuple(part.sample(size, rng) for part in self.parts)
+        return problem
+
+    @property
+    def size(self) -> float:
+        """The number of units, frequencies counted."""
+        return sum(part.size for part in self.parts)
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that a pass takes. It depends on no clock, so results do not either."""
+        return 1e5 + 10 * len(self._natural.pairs) + sum(part.cost for part in self.parts)
+
+    @cached_property
+    def likelihood_terms(self) -> list[Term]:
+        return [term for part in self.parts for term in part.terms()]
+
+    def anchored(self, values: np.ndarray) -> np.ndarray:
+        """A context with the anchors at these values, and no statistics yet."""
+        context = np.zeros(self._context_size)
+        if len(self._anchor_places):
+            context[self._anchor_places] = self._anchors(values)
+        return context
+
+    def expected(self, part: Part, context: np.ndarray) -> np.ndarray:
+        """A view of one part's statistics."""
+        return context[part.expected_slice].reshape(part.natural.shape)
+
+    def _by_part(self, natural: np.ndarray, context: np.ndarray) -> list[Coefficients]:
+        coefficients, begin = [], 0
+        for part in self.parts:
+            own = natural[begin : begin + part.natural.size].reshape(part.natural.shape)
+            coefficients.append(Coefficients(own, context[part.anchor_slice].reshape(part.anchors.shape)))
+            begin += own.size
+        return coefficients
+
+    def coefficients(self, values: np.ndarray) -> list[Coefficients]:
+        """For each part. Invalid arguments leave NaN among the natural parameters."""
+        context = self.anchored(values)
+        return self._by_part(np.maximum(self._natural(values, context), IMPOSSIBLE), context)
+
+    def _with_log_prior(self, values: np.ndarray, height: float, gradient: np.ndarray) -> float:
+        if self.prior is not None:
+            (log_prior,), tape = self.prior.log_density.run(values)
+            gradient += self.prior.log_density.pullback(tape, _UNIT, len(values))
+            height += log_prior
+        return float(height) if 1e-50 * IMPOSSIBLE < height < np.inf else -np.inf
+
+    def expect(self, values: np.ndarray) -> Expectation:
+        """The E step. By Fisher's identity, its statistics also give the gradient."""
+        context = self.anchored(values)
+        natural, tape = self._natural.run(values, context)
+        if not _made_finite(natural):
+            return Expectation(-np.inf, -np.inf, np.full(len(values), np.nan), context)
+        loglik = 0.0
+        for part, at in zip(self.parts, self._by_part(natural, context), strict=True):
+            loglik += part.sweep(at, self.expected(part, context)) + part.constant
+        gradient = self._natural.pullback(tape, context.take(self._expected_places), len(values))
+        return Expectation(self._with_log_prior(values, loglik, gradient), loglik, gradient, context)
+
+    def surrogate(self, values: np.ndarray, context: np.ndarray) -> tuple[float, np.ndarray]:
+        """What the M step maximises, with its gradient: the expected complete-data objective."""
+        natural, tape = self._natural.run(values, context)
+        if not _made_finite(natural):
+            return -np.inf, np.full(len(values), np.nan)
+        expected = context.take(self._expected_places)
+        gradient = self._natural.pullback(tape, expected, len(values))
+        return self._with_log_prior(values, natural @ expected, gradient), gradient
+
+    def context_of(self, responsibilities: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
+        """The context that an E step at `values` would give, had it found these responsibilities."""
+        context = self.anchored(values)
+        for part, shares in zip(self.parts, responsibilities, strict=True):
+            anchors = context[part.anchor_slice].reshape(part.anchors.shape)
+            part.statistics(shares, anchors, self.expected(part, context))
+        return context
+
+    def responsibilities(self, values: np.ndarray) -> list[np.ndarray]:
+        return [part.posterior(at)[1] for part, at in zip(self.parts, self.coefficients(values), strict=True)]
+
+
+@kernel
+def _made_finite(natural: np.ndarray) -> bool:
+    """Replace minus infinity by its stand-in, and say whether all the natural parameters are valid."""
+    valid = True
+    for i in range(len(natural)):
+        valid &= natural[i] < np.inf
+        natural[i] = max(natural[i], IMPOSSIBLE)
+    return valid

@@ -1,0 +1,163 @@
+"""Label symmetries: swaps of two latent values that a change of the parameters undoes exactly."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from ppl_em.algebra.arrays import distinct_rows
+from ppl_em.algebra.forms import skeleton
+from ppl_em.likelihood.families.given import Given
+from ppl_em.likelihood.latents.chain import Chain
+from ppl_em.likelihood.latents.part import Part
+from ppl_em.likelihood.problem import Problem
+
+_MOST_LABELS = 40
+_MOST_GROUPS = 5000
+# A general density holds all its parameters in one expression, and this many views of it tell them apart.
+_VARIANTS = 8
+
+
+@dataclass(frozen=True)
+class Swap:
+    """The values `matrix @ values + offset` give the same likelihood, with the two `labels` exchanged.
+
+    `orders` holds, for each part, the state that takes each state's place.
+    """
+
+    latent: str
+    labels: tuple[int, int]
+    orders: tuple[np.ndarray, ...]
+    matrix: sparse.csr_array
+    offset: np.ndarray
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Along the last axis of a vector or a matrix."""
+        return (self.matrix @ values.T).T + self.offset
+
+
+def _candidates(problem: Problem) -> Iterator[tuple[str, tuple[int, int], tuple[np.ndarray, ...]]]:
+    """Swaps in one latent, and the same swap in all the latents at once."""
+    tables = [np.column_stack([np.zeros(p.states, int), *(z.by_state.reshape(p.states, -1) for z in p.latents)])[:, 1:]
+              for p in problem.parts]  # fmt: skip
+    names = [[z.name for z in part.latents for _ in range(z.by_state[0].size)] for part in problem.parts]
+    columns = [(part, column) for part, table in enumerate(tables) for column in range(table.shape[1])]
+    for chosen in [[column] for column in columns] + [columns] * (len(columns) > 1):
+        labels = sorted(set.intersection(*(set(tables[part][:, column].tolist()) for part, column in chosen)))
+        for a, b in combinations(labels if len(labels) <= _MOST_LABELS else (), 2):
+            swapped = [table.copy() for table in tables]
+            for part, column in chosen:
+                own = tables[part][:, column]
+                swapped[part][:, column] = np.where(own == a, b, np.where(own == b, a, own))
+            orders = tuple(distinct_rows(np.vstack(pair))[1][len(pair[0]) :] for pair in zip(tables, swapped, strict=True))
+            name = ", ".join(dict.fromkeys(names[part][column] for part, column in chosen))
+            yield name, (a, b), tuple(o if t.size else np.arange(len(t)) for o, t in zip(orders, tables, strict=True))
+
+
+def _reordered(cells: np.ndarray, part: Part, index: int, order: np.ndarray) -> np.ndarray | None:
+    """A factor's (groups, states, ...) array with its states in a new order; None if it does not have them all."""
+    states = part.factors[index].states
+    if not np.isin(order[states], states).all():
+        return None
+    cells = cells[:, np.searchsorted(states, order[states])]
+    return cells[:, :, order] if isinstance(part, Chain) and index == len(part.factors) - 1 else cells
+
+
+def find_swaps(problem: Problem, generic: np.ndarray) -> list[Swap]:
+    """The symmetries of the likelihood that are affine in the parameters, checked at the values `generic`.
+
+    The arguments of each state must become those of its partner. Their skeletons make that a linear system.
+    """
+    candidates, size = list(_candidates(problem)), problem.space.size
+    if not candidates:
+        return []
+    blocks, matrices, offsets = [], [], []
+    for place, part in enumerate(problem.parts):
+        for index, factor in enumerate(part.factors):
+            for argument in (argument[:: 1 + factor.groups // _MOST_GROUPS] for argument in factor.arguments):
+                for variant in range(0 if argument.constant.all() else _VARIANTS if type(factor.family) is Given else 1):
+                    matrix, offset = skeleton(argument, size, variant)
+                    blocks.append((place, index, sum(map(len, offsets)) + np.arange(argument.size).reshape(argument.shape)))
+                    matrices.append(matrix)
+                    offsets.append(offset)
+    if not blocks:
+        return []
+    # The last column holds the offsets.
+    system = sparse.hstack([sparse.vstack(matrices), sparse.csr_array(np.concatenate(offsets)[:, None])], "csr")
+    system.data[~np.isfinite(system.data)] = 0
+    transposed = system[:, :size].T.tocsr()
+    normal = transposed @ system[:, :size]
+    solver = splu(sparse.csc_array(normal + sparse.diags_array(1e-10 * normal.diagonal() + 1e-200)))
+    swaps, before = [], problem.coefficients(generic)
+    for name, labels, orders in candidates:
+        partners = [_reordered(rows, problem.parts[place], index, orders[place]) for place, index, rows in blocks]
+        if any(rows is None for rows in partners):
+            continue
+        wanted = transposed @ (system[np.concatenate([np.ravel(rows) for rows in partners])] - system)  # type: ignore[arg-type]
+        change, touched = sparse.lil_array((size + 1, size)), np.unique(wanted.indices)
+        solved = solver.solve(wanted[:, touched].toarray())
+        solved += solver.solve(wanted[:, touched].toarray() - normal @ solved)
+        change[touched] = np.where(np.abs(solved - solved.round()) < 1e-5, solved.round(), solved).T
+        change = change.T.tocsr()
+        swap = Swap(name, labels, orders, sparse.eye_array(size, format="csr") + change[:, :size], change[:, [size]].toarray()[:, 0])
+        if _holds(swap, problem, generic, before):
+            swaps.append(swap)
+    return swaps
+
+
+def _holds(swap: Swap, problem: Problem, generic: np.ndarray, before: list) -> bool:
+    after = problem.coefficients(swap(generic))
+    for part, order, old, new in zip(problem.parts, swap.orders, before, after, strict=True):
+        if not np.allclose(new.anchors, old.anchors[order], rtol=1e-9, atol=0):
+            return False
+        for index in range(len(part.factors)):
+            wanted = _reordered(part.cells(index, old.natural), part, index, order)
+            if wanted is None or not np.allclose(part.cells(index, new.natural), wanted, rtol=1e-8, atol=1e-12):
+                return False
+    return True
+
+
+def permitted(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:
+    """The swaps that keep these values within their constraints, and leave any prior unchanged there."""
+
+    def keeps(swapped: np.ndarray) -> bool:
+        if not (problem.space.allows(swapped) and np.allclose(problem.space.clipped(swapped), swapped, 1e-9, 1e-14)):
+            return False
+        prior = problem.prior
+        return prior is None or bool(np.isclose(prior.log_density(swapped), prior.log_density(values), 1e-10, 1e-9)[0])
+
+    return [swap for swap in swaps if keeps(swap(values))]
+
+
+def sorting_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:
+    """Swaps, to be made in turn, that put exchangeable states in ascending order of what they predict."""
+    made: list[Swap] = []
+    for _ in range(len(swaps) + 1):
+        profiles = _profiles(problem, values)
+        for swap in swaps:
+            moved = [(p, o) for p, o in zip(profiles, swap.orders, strict=True) if (o != np.arange(len(o))).any()]
+            profile, order = moved[0]
+            low = int((order != np.arange(len(order))).argmax())
+            differs = ~np.isclose(profile[low], profile[order[low]], rtol=1e-13, atol=1e-5 * np.ptp(profile, axis=0))
+            if differs.any() and (profile[low] > profile[order[low]])[differs.argmax()] and permitted([swap], problem, values):
+                values = problem.space.clipped(swap(values))
+                made.append(swap)
+                break
+        else:
+            break
+    return made
+
+
+def _profiles(problem: Problem, values: np.ndarray) -> list[np.ndarray]:
+    """For each part, (states, features): Normal means if there are any, then the last natural parameters."""
+    profiles = []
+    for part, at in zip(problem.parts, problem.coefficients(values), strict=True):
+        columns = [at.anchors.mean(axis=1, keepdims=True)] if at.anchors.size else []
+        whole = [index for index, f in enumerate(part.factors) if f.observed and len(f.states) == part.states]
+        # Probabilities, not their logarithms, so that values on a boundary count as equal.
+        last = [np.exp(np.minimum(part.cells(index, at.natural)[:, :, -1].T, 700)) for index in whole]
+        profiles.append(np.hstack([np.zeros((part.states, 1)), *columns, *(p.mean(axis=1, keepdims=True) for p in last), *last]))
+    return profiles

@@ -1,0 +1,135 @@
+"""Check the derived complete-data log density against PyMC's own, so that a misread model is an error."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pymc.logprob.utils import ParameterValueError
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.graph.replace import graph_replace
+from scipy.special import logsumexp
+
+from ppl_em.distributions.markov_chain import step_logp
+from ppl_em.errors import ModelError
+from ppl_em.findings import listed
+from ppl_em.likelihood.latents.chain import Chain
+from ppl_em.likelihood.latents.part import Coefficients, Part
+from ppl_em.likelihood.latents.split import Split
+from ppl_em.likelihood.problem import Problem
+from ppl_em.reader import interpreted
+from ppl_em.reader.layout import Layout
+from ppl_em.reader.parts import chain_arguments
+from ppl_em.reader.units import Group
+from ppl_em.reader.witness import constants, row_density, scored_rows, table_density
+
+_CHECKED_UNITS = 500
+_TOLERANCE = 1e-7
+
+
+class _Check:
+    """The comparison for one group, on a sample of its units if it has many."""
+
+    def __init__(self, layout: Layout, group: Group, part: Part, rng: np.random.Generator) -> None:
+        self.group, self.part, variables = group, part, layout.variables
+        self.units = np.arange(group.units if group.kind == "split" else min(group.units, _CHECKED_UNITS))
+        if group.units > len(self.units) and group.kind != "chain":
+            self.units = np.sort(rng.choice(group.units, len(self.units), replace=False))
+        self.latents = {v.variable: v for g in layout.groups if g.kind != "split" for v in g.variables}
+        self.inputs = {variable: variable.type() for variable in (*variables.parameters, *self.latents)}
+        given = constants(variables) | self.inputs
+        self.terms: list[tuple[str, np.ndarray, Any]] = []
+        for site, unit in group.unit.items():
+            rows = np.flatnonzero(scored_rows(site, group) & np.isin(unit, self.units, kind="table"))
+            if len(rows):
+                density = table_density(group, given) if group.kind == "split" else row_density(site, rows, given, variables)
+                self.terms.append((site.name, np.searchsorted(self.units, unit[rows]), density))
+        if group.kind == "chain":
+            *probabilities, lengths = chain_arguments(group)
+            initial, transition = graph_replace(probabilities, given, strict=False)
+            lengths = group.tracers[0].number(lengths)
+            begun = lengths[np.cumsum(lengths) - lengths < len(self.units)]
+            path = self.inputs[group.variables[0].variable][: len(self.units)]
+            self.terms.append((group.latents[0].name, self.units, step_logp(path, initial, transition, begun)))
+
+    def _function(self, rewrite: Callable[[Any], Any]) -> Callable[..., list[np.ndarray]]:
+        with interpreted.interpreting():
+            return interpreted.function(list(self.inputs.values()), [rewrite(density) for *_, density in self.terms])
+
+    @cached_property
+    def _plain(self) -> Callable[..., list[np.ndarray]]:
+        return self._function(lambda density: density)
+
+    def ours(self, at: Coefficients, rng: np.random.Generator, likely: bool) -> tuple[np.ndarray, np.ndarray]:
+        """States that the data allow, and each unit's log density in them."""
+        part, group = self.part, self.group
+        if isinstance(part, Split):
+            cases = part.for_users(part.posterior(at)[0]).reshape(part.counts.shape)
+            tables = (part.counts * np.where(part.counts > 0, cases, 0)).sum(axis=-1) + part.table_constants()
+            return self.units[:0], np.bincount(self.terms[0][1], np.ravel(tables))
+        kinds, back = np.unique(self.units if part.kind is None else part.kind[self.units], return_inverse=True)
+        evidence = (part.log_evidence(at, kinds) + part.constants(kinds)[:, None])[back]
+        if not group.variables:
+            return self.units[:0], logsumexp(evidence, axis=1)
+        states = (np.where(likely | np.isinf(evidence), evidence, 0) + rng.gumbel(size=evidence.shape)).argmax(axis=1)
+        density = evidence[np.arange(len(states)), states]
+        if isinstance(part, Chain):
+            move = part.move[: len(states)]
+            moves = part.log_transition(at)[move, np.roll(states, 1), states]
+            density += np.where(move < 0, 0, np.where(moves < -1e150, -np.inf, moves))
+        return states, density
+
+    def run(self, parameters: list[np.ndarray], at: Coefficients, rng: np.random.Generator, likely: bool) -> None:
+        states, ours = self.ours(at, rng, likely)
+        latents = {variable: np.broadcast_to(0, latent.shape) for variable, latent in self.latents.items()}
+        for variable, latent in zip(self.group.variables, self.group.latents, strict=False):
+            by_unit = np.repeat(latent.by_state[:1], self.group.units, axis=0)
+            by_unit[self.units] = latent.by_state[states]
+            latents[variable.variable] = latent.arranged(by_unit)
+        values = [*parameters, *latents.values()]
+        if self._disagreement(self._plain, values, ours) is not None:
+            # As written, PyMC's graph may overflow where ours does not.
+            if (problem := self._disagreement(self._function(rewrite_pregrad), values, ours)) is not None:
+                raise ModelError(problem)
+
+    def _disagreement(self, function: Callable[..., list[np.ndarray]], values: list[Any], ours: np.ndarray) -> str | None:
+        names = listed([f"`{name}`" for name in dict.fromkeys(name for name, *_ in self.terms)])
+        try:
+            densities = function(*values)
+        except ParameterValueError as error:
+            return (
+                f"PyMC rejects the arguments of {names}: it needs {str(error).splitlines()[0]}. Write them so that "
+                "this holds at every parameter value; for instance, divide probabilities by their sum."
+            )
+        theirs, size = np.zeros(len(ours)), np.ones(len(ours))
+        for (_, unit, _), density in zip(self.terms, densities, strict=True):
+            theirs += np.bincount(unit, density, len(ours))
+            size += np.bincount(unit, np.nan_to_num(np.abs(density), posinf=0), len(ours))
+        with np.errstate(invalid="ignore"):
+            agree = (np.abs(theirs - ours) <= _TOLERANCE * size + 1e-12 * self._rounding) | (theirs == ours)
+        if agree.all() and np.isfinite(ours).any():
+            return None
+        unit = int(agree.argmin())
+        return (
+            f"The log density derived for {names} is {ours[unit]:.9g} in unit {self.units[unit]}, where PyMC gives "
+            f"{theirs[unit]:.9g}, so the model has been misread and no estimate is given. Write the dependence on "
+            "the latent more plainly, as in `mu[z]`, with named variables only."
+        )
+
+    @cached_property
+    def _rounding(self) -> float:
+        """Large counts make log densities the small difference of large terms."""
+        counts = (site.values for site in self.group.unit if not site.is_latent and site.values.dtype.kind == "i")
+        return max((float(values.max()) for values in counts), default=0.0)
+
+
+class Guard:
+    def __init__(self, layout: Layout, problem: Problem) -> None:
+        self._problem, self._rng = problem, np.random.default_rng(0)
+        self._checks = [_Check(layout, *pair, self._rng) for pair in zip(layout.groups, problem.parts, strict=True)]
+
+    def __call__(self, values: np.ndarray, likely: bool = False) -> None:
+        """Compare at these values, in latent states drawn evenly or, if `likely`, by their evidence."""
+        parameters = [values[parameter.index] for parameter in self._problem.space.parameters]
+        for check, at in zip(self._checks, self._problem.coefficients(values), strict=True):
+            check.run(parameters, at, self._rng, likely)

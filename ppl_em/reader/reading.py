@@ -1,0 +1,108 @@
+"""Read a model: the one way into this package from the layers above."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ppl_em.algebra.program import Program
+from ppl_em.algebra.symbolic import Graph
+from ppl_em.errors import ModelError
+from ppl_em.likelihood.prior import Unconstrained
+from ppl_em.likelihood.problem import Problem
+from ppl_em.likelihood.quantities import Labelling, Quantities
+from ppl_em.reader import parameters
+from ppl_em.reader.guard import Guard
+from ppl_em.reader.layout import Layout, evaluating
+from ppl_em.reader.marginal import build_marginal
+from ppl_em.reader.parts import build_part
+from ppl_em.reader.simulation import redrawn
+from ppl_em.reader.tracer import Tracer
+from ppl_em.reader.variables import Variables, sort_variables
+
+MOST_PARAMETERS = 10_000
+
+
+def marginal_model(model: Any, *, weights: Any = None) -> Any:
+    """The model with its latents summed out, made of PyMC's own densities only.
+
+    It has the same parameters, priors and derived quantities. The likelihood is in potentials, whose elements
+    are the units' log densities times their `weights`. `pm.sample` and `pm.find_MAP` run on it as it is.
+    """
+    variables, graph = sort_variables(model), Graph()
+    with evaluating(variables):
+        symbols, used = {}, 0
+        for rv in variables.parameters:
+            shape = Tracer(graph, {}).shape_of(rv)
+            symbols[rv] = graph.parameters(used + np.arange(int(np.prod(shape))).reshape(shape))
+            used += symbols[rv].size
+        return build_marginal(Layout(variables, graph, symbols, weights))
+
+
+class Reading:
+    """A model as EM sees it. Whatever only some calls need is derived when first asked for."""
+
+    def __init__(self, variables: Variables, weights: Any = None) -> None:
+        self.variables, graph = variables, Graph()
+        parameters.check_priors(variables)
+        with evaluating(variables):
+            free = parameters.read_parameters(variables, graph)
+            if (size := sum(len(parameter.places) for parameter in free)) > MOST_PARAMETERS:
+                raise ModelError(f"The model has {size} parameter values, and the limit is {MOST_PARAMETERS}.")
+            symbols = {rv: parameter.symbol for rv, parameter in zip(variables.parameters, free, strict=True)}
+            self.layout = Layout(variables, graph, symbols, weights)
+            self.space = parameters.read_space(variables, free, self.layout.tracer)
+            self.problem = Problem(self.space, [build_part(group, variables) for group in self.layout.groups])
+
+    @cached_property
+    def guard(self) -> Guard:
+        with evaluating(self.variables):
+            return Guard(self.layout, self.problem)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        with evaluating(self.variables):
+            return parameters.central_values(self.variables, self.space)
+
+    @cached_property
+    def quantities(self) -> Quantities:
+        model = self.variables.model
+        with evaluating(self.variables):
+            derived = {variable.name: self.layout.tracer.symbolic(variable) for variable in self.variables.derived}
+        return Quantities(self.space, derived, Labelling(model.named_vars_to_dims, model.coords))
+
+    @cached_property
+    def posterior(self) -> Problem:
+        """The problem whose objective includes the priors."""
+        with evaluating(self.variables):
+            return self.problem.with_prior(parameters.read_prior(self.variables, self.space, self.layout.tracer))
+
+    @cached_property
+    def unconstrained(self) -> Unconstrained:
+        with evaluating(self.variables):
+            return parameters.read_unconstrained(self.variables, self.space)
+
+    def check_potentials(self, values: np.ndarray) -> None:
+        """Refuse an estimate that a potential rules out, by a condition that was not understood as a constraint."""
+        for potential in self.variables.model.potentials:
+            if not (Program(self.layout.tracer.symbolic(potential))(values) > -np.inf).all():
+                raise ModelError(
+                    f"The potential `{potential.name}` is minus infinity at the best estimate found. Write its "
+                    "condition as inequalities that must all hold, as in `pt.switch(a < b, 0, -np.inf)`."
+                )
+
+    def marginal(self) -> Any:
+        with evaluating(self.variables):
+            return build_marginal(self.layout)
+
+    def simulated(self, values: np.ndarray, rng: np.random.Generator) -> Problem | None:
+        """The same problem on data drawn at these values, each unit counted once; None if PyMC cannot draw them."""
+        try:
+            drawn = redrawn(self.variables, [values[parameter.index] for parameter in self.space.parameters], rng)
+            return Reading(drawn).problem
+        except (NotImplementedError, RuntimeError, ValueError):
+            return None
+
+
+def read(model: Any, weights: Any = None) -> Reading:
+    return Reading(sort_variables(model), weights)

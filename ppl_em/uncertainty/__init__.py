@@ -1,0 +1,1 @@
+"""How sure an optimum is: information, identifiability and goodness of fit."""

@@ -1,0 +1,134 @@
+"""Standard errors from the observed information, and the directions in which it gives none."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import null_space
+
+from ppl_em.algebra.program import Program
+from ppl_em.em.curvature import differences, in_coordinates, probe
+from ppl_em.likelihood.problem import Problem
+
+_STEP = 2e-4
+# A value is on its bound within this many complete-data standard errors.
+_ON_BOUND = 1e-2
+# The curvatures ahead and behind may differ by this share of the complete-data curvature.
+_LOPSIDED = 0.2
+# A direction is flat if the data keep less than this share of its complete-data information...
+_FLAT = 1e-6
+# ...or if differences cannot tell its scaled information from zero.
+_NOISE = 1e-9
+_SADDLE = -1e-4
+
+
+@dataclass(frozen=True)
+class Errors:
+    """For some quantities: the standard errors, and masks of the reasons that some have none."""
+
+    standard: np.ndarray
+    on_bound: np.ndarray
+    irregular: np.ndarray
+    flat: np.ndarray
+    missing_information: np.ndarray
+
+
+class Information:
+    """The curvature at an optimum, from central differences of the exact gradient.
+
+    Coordinates are in units of their complete-data standard errors. Those on a bound, and those where the
+    objective is not locally quadratic, are held fixed; the rest move along any slack that is used up.
+    """
+
+    def __init__(self, problem: Problem, values: np.ndarray, context: np.ndarray) -> None:
+        self.problem, self.values, self._context = problem, values, context
+        space = problem.space
+        self._x = space.to_coordinates(values)
+        self._free = space.free(self._x)
+        self._complete_gradient = in_coordinates(lambda v: problem.surrogate(v, context)[1], space, self._x, self._free)
+        self.scale = probe(self._complete_gradient, self._x[self._free]).scale
+        self._on_bound = np.abs(space.from_bound(self._x))[self._free] < _ON_BOUND * self.scale
+
+    def _slopes(self, program: Program) -> np.ndarray:
+        """The change in each output for one unit of each coordinate."""
+        ahead, behind = differences(lambda own: self._outputs(program, own), self._x[self._free], _STEP * self.scale)
+        return (ahead + behind) / 2 * self.scale
+
+    def _outputs(self, program: Program, own: np.ndarray) -> np.ndarray:
+        x = self._x.copy()
+        x[self._free] = own
+        return program(self.problem.space.at(x))
+
+    @cached_property
+    def _active_slacks(self) -> np.ndarray:
+        """The slopes of the slacks that are used up."""
+        slack = self.problem.space.slack
+        if slack is None:
+            return np.zeros((0, len(self._free)))
+        slopes = self._slopes(slack)
+        return slopes[slack(self.values) < _ON_BOUND * np.linalg.norm(slopes, axis=1)]
+
+    @cached_property
+    def _matrices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The observed and the complete-data information, and which coordinates are irregular."""
+        problem = self.problem
+        if problem.prior is not None and len(self._active_slacks):
+            # A potential is minus infinity a step away, so the likelihood's curvature has to serve.
+            problem = problem.with_prior(None)
+        inner, matrices = np.flatnonzero(~self._on_bound), []
+        irregular = np.zeros(len(self._free), bool)
+        for gradient in (lambda v: problem.expect(v).gradient, lambda v: problem.surrogate(v, self._context)[1]):
+            restricted = in_coordinates(gradient, problem.space, self._x, self._free[inner])
+            sides = differences(restricted, self._x[self._free[inner]], _STEP * self.scale[inner])
+            ahead, behind = (-side * self.scale[inner] * self.scale[inner, None] for side in sides)
+            irregular[inner] |= ~(np.abs(ahead - behind).diagonal() < _LOPSIDED)
+            matrices.append(np.zeros((len(self._free),) * 2))
+            matrices[-1][np.ix_(inner, inner)] = np.nan_to_num(ahead + behind + ahead.T + behind.T, posinf=0, neginf=0) / 4
+        return matrices[0], matrices[1], irregular
+
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        """Columns that span the directions in which the estimate may move."""
+        basis = np.eye(len(self._free))[:, ~(self._on_bound | self._matrices[2])]
+        return basis @ null_space(self._active_slacks @ basis, 1e-7) if len(self._active_slacks) and basis.size else basis
+
+    @cached_property
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The observed information's eigenvalues and eigenvectors, and which of them are flat."""
+        observed, complete, _ = self._matrices
+        eigenvalues, vectors = np.linalg.eigh(self._basis.T @ observed @ self._basis)
+        vectors = self._basis @ vectors
+        return eigenvalues, vectors, eigenvalues < np.maximum(_FLAT * ((complete @ vectors) * vectors).sum(axis=0), _NOISE)
+
+    @property
+    def is_saddle(self) -> bool:
+        return bool(self._spectrum[0].min(initial=0) < _SADDLE) and not len(self._active_slacks)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the optimum is interior and clearly curved in every direction, which proves it identified."""
+        return self._basis.shape[1] == len(self._free) and bool(self._spectrum[0].min(initial=1) > 1e-4)
+
+    def _reach(self, program: Program, which: np.ndarray) -> np.ndarray:
+        """How far each output moves when some of the fixed coordinates move by about their scale."""
+        x, rng = self._x[self._free], np.random.default_rng(0)
+        moves = [sign * which * self.scale * rng.uniform(0.5, 1, len(x)) for sign in (1, -1) if which.any()]
+        here = self._outputs(program, x)
+        changes = [np.abs(self._outputs(program, x + move) - here) for move in moves]
+        reach = np.nan_to_num(np.max([np.zeros_like(here), *changes], axis=0), nan=np.inf)
+        return np.where(reach > 1e-13 * np.abs(here), reach, 0)
+
+    def errors(self, program: Program) -> Errors:
+        """By the delta method. A quantity that leans on a flat direction gets NaN; one that does not keeps its error."""
+        eigenvalues, vectors, flat = self._spectrum
+        slopes = self._slopes(program)
+        along = slopes @ vectors
+        standard = np.sqrt((along[:, ~flat] ** 2 / eigenvalues[~flat]).sum(axis=1))
+        leaning = np.linalg.norm(along[:, flat], axis=1) > 1e-4 * np.linalg.norm(along, axis=1) + 1e-11 * np.abs(program(self.values))
+        against = np.abs(slopes @ self._active_slacks.T).sum(axis=1) > 1e-6 * np.linalg.norm(slopes, axis=1) * np.linalg.norm(self._active_slacks)
+        on_bound = against | (standard < 1e-3 * self._reach(program, self._on_bound)) & ~leaning
+        irregular = (self._reach(program, self._matrices[2]) > 1e-2 * standard) & ~on_bound
+        complete = vectors[:, ~flat].T @ self._matrices[1] @ vectors[:, ~flat]
+        known = (along[:, ~flat] * np.linalg.lstsq(complete, along[:, ~flat].T)[0].T).sum(axis=1)
+        standard = np.where(on_bound | irregular | leaning, np.nan, standard)
+        return Errors(standard, on_bound, irregular, leaning & ~on_bound & ~irregular, 1 - known / standard**2)
