@@ -18,7 +18,7 @@ from ppl_em.em.climb import Climb, Status
 from ppl_em.em.search import MAX_PASSES, Search
 from ppl_em.em.starts import Starts
 from ppl_em.findings import Finding
-from ppl_em.likelihood.symmetry import Swap, find_swaps, permitted, sorting_swaps
+from ppl_em.likelihood.symmetry import Swap, favoured_swaps, find_swaps, permitted, sorting_swaps, swapped
 from ppl_em.reader.reading import Reading
 from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
 from ppl_em.uncertainty.identifiability import Identifiability, structural
@@ -56,7 +56,7 @@ class EMFit:
         self.problem = search.engine.problem
         self.objective = "likelihood" if self.problem.prior is None else "posterior"
         self.loglik = float(search.best.point.expectation.loglik)
-        self.n_parameters, self.n_units = reading.space.n_free, reading.problem.size
+        self.n_parameters, self.n_units = reading.space.n_free, sum(part.informative_size for part in self.problem.parts)
         self.status, self.converged = str(search.best.status), search.best.status == Status.CONVERGED
         self.passes = search.passes
 
@@ -69,7 +69,11 @@ class EMFit:
         self._starts.rng = np.random.default_rng(self._seeds[0])
         _ = self._starts.base
         self._starts.rng = np.random.default_rng(self._seeds[0])
-        return [self._starts.jittered(self._starts.draw(2 * n), 0.5, everything=count > 1) for n in range(count)]
+        return [self._starts.jittered(self._starts.draw(2 * n, climbed=False), 0.5, everything=count > 1) for n in range(count)]
+
+    @_lazy
+    def _generic(self) -> np.ndarray:
+        return self.generic_points(1)[0]
 
     def jittered(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Valid values a little way from these."""
@@ -92,17 +96,24 @@ class EMFit:
     def swaps(self) -> list[Swap]:
         """The label symmetries of the likelihood."""
         has_labels = any(part.latents for part in self.problem.parts)
-        return find_swaps(self.reading.problem, self.generic_points(1)[0]) if has_labels else []
+        return find_swaps(self.reading.problem, self._generic) if has_labels else []
 
     @_lazy
     def _sorting(self) -> list[Swap]:
-        return sorting_swaps(self.swaps, self.problem, self.search.best.values) if self._ordered else []
+        """Swaps to the labelling that the prior favours and, among those that it likes as well, to ascending order."""
+        if not (self._ordered and self.swaps):
+            return []
+        posterior, values = self.reading.posterior, self.search.best.values
+        favoured = favoured_swaps([swap for swap in self.swaps if swap not in self._exact_swaps], posterior, values)
+        return favoured + sorting_swaps(self._exact_swaps, self._starts.engine.problem, swapped(favoured, posterior, values))
+
+    @_lazy
+    def _exact_swaps(self) -> list[Swap]:
+        return permitted(self.swaps, self.reading.posterior, self._generic) if self.swaps else []
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """Values from the winning start, relabelled so that the states are in the same order for every seed."""
-        for swap in self._sorting:
-            values = self.reading.space.clipped(swap(values))
-        return values
+        return swapped(self._sorting, self.problem, values)
 
     @_lazy
     def values(self) -> np.ndarray:
@@ -193,8 +204,7 @@ class EMFit:
     def explain(self) -> str:
         """What was derived: each latent and its unit, each parameter's update, and the label symmetries."""
         with computing():
-            exact = permitted(self.swaps, self.reading.posterior, self.generic_points(1)[0]) if self.swaps else []
-            return explanation(self.reading, self.search.engine.m_step, self.swaps, exact)
+            return explanation(self.reading, self.search.engine.m_step, self.swaps, self._exact_swaps)
 
     def __repr__(self) -> str:
         return f"<EMFit: log likelihood {self.loglik:.6f}, {self.n_parameters} parameters, {self.status} after {self.passes} passes>"

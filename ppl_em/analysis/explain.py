@@ -33,7 +33,7 @@ def explanation(reading: Reading, m_step: MStep, swaps: Sequence[Swap], exact: S
         labels = sorted({label for swap in own for label in swap.labels})
         pairs = listed([f"{a} with {b}" for a, b in (swap.labels for swap in own)])
         which = f"any order of the labels {listed(list(map(str, labels)), 8)}" if len(own) == len(labels) * (len(labels) - 1) // 2 else f"swapping {pairs}"
-        kept = sum(any(swap is other for other in exact) for swap in own) == len(own)
+        kept = all(swap in exact for swap in own)
         lines.append(f"  {latent}: {which} gives the same likelihood" + (" and prior" if kept else ", but the prior or a constraint tells them apart"))
     return "\n".join(lines + ["  none"] * (not swaps))
 

@@ -21,7 +21,7 @@ from ppl_em.bayes.sampling import Run, mixed_by_mass, sample_modes
 from ppl_em.em.search import FEWEST_STARTS
 from ppl_em.errors import EstimateWarning, ModelError
 from ppl_em.findings import Finding, listed
-from ppl_em.likelihood.symmetry import Swap
+from ppl_em.likelihood.symmetry import Swap, favoured_swaps, swapped
 from ppl_em.reader.reading import Reading, read
 
 _OPTIMA_CARRIED = 5
@@ -75,15 +75,8 @@ class Groundwork:
 
     def _favoured(self, values: np.ndarray, swaps: list[Swap]) -> np.ndarray:
         """The labelling of these values that the prior likes best."""
-        prior, space = self.reading.posterior.prior, self.reading.space
-        assert prior is not None
-        while swaps:
-            options = [swapped for swap in swaps if space.allows(swapped := space.clipped(swap(values))) and np.allclose(swapped, swap(values))]
-            best = max(options, key=lambda option: prior.log_density(option)[0], default=values)
-            if not prior.log_density(best)[0] > prior.log_density(values)[0] + 1e-6:
-                break
-            values = best
-        return values
+        posterior = self.reading.posterior
+        return swapped(favoured_swaps(swaps, posterior, values), posterior, values)
 
     @cached_property
     def optima(self) -> list[np.ndarray]:
@@ -93,12 +86,12 @@ class Groundwork:
         return [fit.values, *others]
 
     def map(self) -> MAPFit:
-        optimum, space = self.optima[0], self.reading.space
+        optimum = self.optima[0]
         # One start is moved away, so that PyMC's optimiser has to find the optimum for itself.
         moved = self.penalised.jittered(optimum, self._map_rng)
         values, log_posterior = pymc_map(self.reading, [moved, optimum])
         quantities = self.reading.quantities
-        return MAPFit(labelled(quantities, quantities.program(space.clipped(values))), log_posterior, values)
+        return MAPFit(labelled(quantities, quantities.program(values)), log_posterior, values)
 
     def posterior(self, draws: int, chains: int) -> Posterior:
         reading, rng, quantities = self.reading, self._nuts_rng, self.reading.quantities.summarised

@@ -52,7 +52,16 @@ def pymc_map(reading: Reading, starts: Sequence[np.ndarray]) -> Optimum:
         values = np.empty(space.size)
         for parameter in space.parameters:
             values[parameter.index] = result["posterior"][parameter.name].values[0, 0]
-        found.append(Optimum(space.clipped(values), -float(result["optimizer_result"]["fun"])))
+        found.append(Optimum(values, -float(result["optimizer_result"]["fun"])))
     if not (found := [optimum for optimum in found if np.isfinite(optimum.log_posterior)]):
         raise ModelError('PyMC finds the marginal model infinite at every start. Use `fit_em(objective="posterior")`.')
-    return max(found, key=lambda optimum: optimum.log_posterior)
+    best = max(found, key=lambda optimum: optimum.log_posterior)
+    # On a bound, rounding decides the density of an unbounded prior.
+    inside = (np.minimum(best.values - space.lower, space.upper - best.values) > 1e-9).all()
+    ours = reading.posterior.expect(best.values).objective
+    if inside and not np.isclose(ours, best.log_posterior, rtol=1e-7, atol=1e-5):
+        raise ModelError(
+            f"At the MAP, PyMC's log posterior is {best.log_posterior:.9g} and the derived one {ours:.9g}, so the model "
+            "has been misread. Write the dependence on the latent more plainly, as in `mu[z]`."
+        )
+    return best

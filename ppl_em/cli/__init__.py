@@ -1,0 +1,1 @@
+"""The `ppl-em` command: arguments and tables in, tables and findings out."""

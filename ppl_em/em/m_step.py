@@ -40,20 +40,17 @@ class MStep:
             update.prepare(~self.numerical)
         self.has_numerical = bool(self.numerical.any())
 
-    def __call__(
-        self, problem: Problem, values: np.ndarray, context: np.ndarray, memory: Memory, constrained: bool = True
-    ) -> np.ndarray:
-        moves, memory.shortfall = self.numerical, 0.0
+    def __call__(self, problem: Problem, values: np.ndarray, context: np.ndarray, memory: Memory) -> np.ndarray:
+        space, moves, memory.shortfall = problem.space, self.numerical, 0.0
         for update in self.updates:
             updated = values.copy()
             update.update(updated, context)
-            updated = self.space.clipped(updated)
-            if not constrained or self.space.allows(updated):
+            updated = space.clipped(updated)
+            if space.slack is None or space.allows(updated) or not np.isfinite(updated).all():
                 values = updated
             else:
-                moves = moves | self.space.tied_to(np.concatenate([update.claimed, self.space.slack.inputs]))  # type: ignore[union-attr]
+                moves = moves | space.tied_to(np.concatenate([update.claimed, space.slack.inputs]))
         if self.has_numerical or moves is not self.numerical:
-            space = self.space if constrained else self.space.relaxed
             newton = memory.newtons.setdefault(moves.tobytes(), Newton(space, moves))
             values, memory.shortfall = newton.step(lambda trial: problem.surrogate(trial, context), values)
         return values

@@ -1,15 +1,16 @@
 """Starts are responsibilities, so that choosing them needs no knowledge of the families."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ppl_em.em.climb import Engine
+from ppl_em.em.climb import Climb, Engine
 from ppl_em.em.curvature import in_coordinates, probe
-from ppl_em.em.m_step import Memory
+from ppl_em.em.m_step import Memory, MStep
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.categorical import Categorical
 from ppl_em.likelihood.families.gaussian import Gaussian
@@ -57,28 +58,47 @@ class Starts:
             noise = self.rng.normal(size=len(x)) * 10 ** self.rng.uniform(-2, 2) * (attempt > 0)
             values = space.at(x * self.rng.choice([1, 1, 0.1, 10]) + noise) if attempt else centre
             height, gradient = problem.surrogate(values, context)
-            if np.isfinite(height) and np.isfinite(gradient).all():
+            if np.isfinite(height) and np.isfinite(gradient).all() and (space.allows(values) or attempt > 200):
                 return values
         return centre
 
     def settled(self, shares: list[np.ndarray], values: np.ndarray, steps: int = 8, constrained: bool = True) -> np.ndarray:
         """The values that suit these responsibilities best."""
-        problem, m_step, memory = self.engine.problem, self.engine.m_step, Memory()
+        engine = self.engine if constrained else self._relaxed
+        problem, m_step, memory = engine.problem, engine.m_step, Memory()
         self.passes += 1
         context, height = problem.context_of(shares, values), -np.inf
         for _ in range(steps):
-            values, before = m_step(problem, values, context, memory, constrained), height
+            values, before = m_step(problem, values, context, memory), height
             if not memory.newtons or not (height := problem.surrogate(values, context)[0]) > before + 0.1:
                 break
         return values
 
-    def draw(self, number: int) -> np.ndarray:
-        """The start of this number. The kinds take turns, since each finds optima that the others miss."""
+    def draw(self, number: int, climbed: bool = True) -> np.ndarray:
+        """The start of this number. The kinds take turns, since each finds optima that the others miss.
+
+        Constraints often do no more than name the states, and would trap a start that has them the wrong way round.
+        So such a start is first `climbed` without them, and its states are then exchanged to suit.
+        """
         problem, kind = self.engine.problem, _KINDS[number % len(_KINDS)]
         if all(part.states == 1 for part in problem.parts):
             return self.jittered(self.base, 0.5) if number else self.base
         shares = self._restricted([kind(*pair, self.rng) for pair in zip(problem.parts, self._features, strict=True)])
-        return self.settled(shares if problem.space.slack is None else self._in_order(shares), self.base)
+        if problem.space.slack is None:
+            return self.settled(shares, self.base)
+        if climbed:
+            climb = Climb(self._relaxed, self.settled(shares, self.base, constrained=False))
+            climb.run(60, 1e-3)
+            self.passes += climb.passes + 1
+            if climb.usable and problem.space.allows(climb.values) and problem.prior is None:
+                return climb.values
+            shares = self._restricted([own + 1e-9 for own in problem.responsibilities(climb.values)]) if climb.usable else shares
+        return self.settled(self._in_order(shares), self.base)
+
+    @cached_property
+    def _relaxed(self) -> Engine:
+        problem = self.engine.problem.relaxed()
+        return replace(self.engine, problem=problem, m_step=self.engine.m_step if self.engine.problem.prior is None else MStep(problem))
 
     def around(self, values: np.ndarray, noise: float) -> np.ndarray:
         """A start that keeps part of the responsibilities at some values."""

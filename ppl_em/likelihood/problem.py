@@ -50,6 +50,13 @@ class Problem:
         problem.prior = prior
         return problem
 
+    def relaxed(self) -> Problem:
+        """The likelihood, with no slacks to meet."""
+        problem = self.with_prior(None)
+        problem.space = copy(self.space)
+        problem.space.slack = None
+        return problem
+
     def sample(self, size: int, rng: np.random.Generator) -> Problem:
         """The same model on about `size` units of each part."""
         problem = copy(self)

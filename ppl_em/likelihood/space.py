@@ -5,7 +5,6 @@ bound is an ordinary maximum in the coordinates, and a false one is a saddle.
 """
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -125,13 +124,6 @@ class Space:
         sizes = [np.nan_to_num(np.abs(bound), posinf=0) for bound in (self.lower, self.upper)]
         margin = np.maximum(EDGE * np.maximum.reduce([*sizes, self.on_simplex]), _SMALLEST)
         return self.lower + margin, self.upper - margin
-
-    @cached_property
-    def relaxed(self) -> "Space":
-        """The same space with no slacks."""
-        space = copy(self)
-        space.slack = None
-        return space
 
     def clipped(self, values: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(values, self.limits[0]), self.limits[1])

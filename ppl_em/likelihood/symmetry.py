@@ -21,7 +21,7 @@ _MOST_GROUPS = 5000
 _VARIANTS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Swap:
     """The values `matrix @ values + offset` give the same likelihood, with the two `labels` exchanged.
 
@@ -120,44 +120,73 @@ def _holds(swap: Swap, problem: Problem, generic: np.ndarray, before: list) -> b
     return True
 
 
+def _allowed(problem: Problem, values: np.ndarray) -> bool:
+    return problem.space.allows(values) and np.allclose(problem.space.clipped(values), values, 1e-9, 1e-14)
+
+
+def _log_prior(problem: Problem, values: np.ndarray) -> float:
+    return 0.0 if problem.prior is None else float(problem.prior.log_density(problem.space.clipped(values))[0])
+
+
 def permitted(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:
     """The swaps that keep these values within their constraints, and leave any prior unchanged there."""
-
-    def keeps(swapped: np.ndarray) -> bool:
-        if not (problem.space.allows(swapped) and np.allclose(problem.space.clipped(swapped), swapped, 1e-9, 1e-14)):
-            return False
-        prior = problem.prior
-        return prior is None or bool(np.isclose(prior.log_density(swapped), prior.log_density(values), 1e-10, 1e-9)[0])
-
-    return [swap for swap in swaps if keeps(swap(values))]
+    here = _log_prior(problem, values)
+    options = ((swap, swap(values)) for swap in swaps)
+    return [s for s, moved in options if _allowed(problem, moved) and np.isclose(_log_prior(problem, moved), here, 1e-10, 1e-9)]
 
 
-def sorting_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:
-    """Swaps, to be made in turn, that put exchangeable states in ascending order of what they predict."""
+def swapped(swaps: list[Swap], problem: Problem, values: np.ndarray) -> np.ndarray:
+    """The values after each of the swaps in turn."""
+    for swap in swaps:
+        values = problem.space.clipped(swap(values))
+    return values
+
+
+def favoured_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:
+    """Swaps, to be made in turn, that lead to the labelling that the problem's prior likes best."""
     made: list[Swap] = []
-    for _ in range(len(swaps) + 1):
-        profiles = _profiles(problem, values)
-        for swap in swaps:
-            moved = [(p, o) for p, o in zip(profiles, swap.orders, strict=True) if (o != np.arange(len(o))).any()]
-            profile, order = moved[0]
-            low = int((order != np.arange(len(order))).argmax())
-            differs = ~np.isclose(profile[low], profile[order[low]], rtol=1e-13, atol=1e-5 * np.ptp(profile, axis=0))
-            if differs.any() and (profile[low] > profile[order[low]])[differs.argmax()] and permitted([swap], problem, values):
-                values = problem.space.clipped(swap(values))
-                made.append(swap)
-                break
-        else:
+    while options := [swap for swap in swaps if _allowed(problem, swap(values))]:
+        best = max(options, key=lambda swap: _log_prior(problem, swap(values)))
+        if not _log_prior(problem, best(values)) > _log_prior(problem, values) + 1e-6:
             break
+        made.append(best)
+        values = swapped([best], problem, values)
     return made
 
 
-def _profiles(problem: Problem, values: np.ndarray) -> list[np.ndarray]:
-    """For each part, (states, features): Normal means if there are any, then the last natural parameters."""
-    profiles = []
-    for part, at in zip(problem.parts, problem.coefficients(values), strict=True):
-        columns = [at.anchors.mean(axis=1, keepdims=True)] if at.anchors.size else []
-        whole = [index for index, f in enumerate(part.factors) if f.observed and len(f.states) == part.states]
-        # Probabilities, not their logarithms, so that values on a boundary count as equal.
-        last = [np.exp(np.minimum(part.cells(index, at.natural)[:, :, -1].T, 700)) for index in whole]
-        profiles.append(np.hstack([np.zeros((part.states, 1)), *columns, *(p.mean(axis=1, keepdims=True) for p in last), *last]))
-    return profiles
+def sorting_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:
+    """Swaps, to be made in turn, that put exchangeable states in ascending order of the mean of their data."""
+    if not swaps:
+        return []
+    profiles = [_profile(*pair) for pair in zip(problem.parts, problem.responsibilities(values), strict=True)]
+    made: list[Swap] = []
+    for _ in range(len(swaps) ** 2 + 1):
+        swap = next((s for s in swaps if _out_of_order(s, profiles) and _allowed(problem, s(values))), None)
+        if swap is None:
+            break
+        made.append(swap)
+        values = swapped([swap], problem, values)
+        profiles = [profile[order] for profile, order in zip(profiles, swap.orders, strict=True)]
+    return made
+
+
+def _out_of_order(swap: Swap, profiles: list[np.ndarray]) -> bool:
+    for profile, order in zip(profiles, swap.orders, strict=True):
+        low = int((order != np.arange(len(order))).argmax())
+        rise = profile[order[low]] - profile[low]
+        if (clear := np.abs(rise) > 1e-5).any():
+            return bool(rise[clear][0] < 0)
+    return False
+
+
+def _profile(part: Part, shares: np.ndarray) -> np.ndarray:
+    """(states, variables): each state's mean of each standardised variable and, to break ties, of its square."""
+    shares = shares * part.weights[:, None] if len(part.weights) else shares
+    columns = [np.zeros(part.states)]
+    for power in (1, 2):
+        for factor in (factor for factor in part.factors if factor.observed and len(factor.unit)):
+            table = factor.values.reshape(len(factor.unit), -1)
+            line = table @ np.arange(table.shape[1]) if factor.family.has_trials else table[:, 0]
+            own = shares[factor.unit]
+            columns.append(((line - line.mean()) / (line.std() or 1)) ** power @ own / np.maximum(own.sum(axis=0), 1e-300))
+    return np.column_stack(columns)

@@ -25,13 +25,16 @@ _NEVER = -1e100
 
 def build_marginal(layout: Layout) -> Any:
     variables, source = layout.variables, layout.variables.model
-    given = constants(variables)
+    # Replacing data would copy the parameters whose priors use them, so stand-ins hold their places meanwhile.
+    stand_ins = {rv: rv.type() for rv in variables.parameters}
+    given = constants(variables) | stand_ins
     for group in layout.groups:
         # Rows that no latent reaches may still be written in terms of one.
         given |= _in_state(group, 0)
     likelihoods = {_name(group, index): _log_likelihood(group, given, variables) for index, group in enumerate(layout.groups)}
     kept = [*variables.parameters, *variables.derived, *source.potentials]
-    frozen = graph_replace([*kept, *likelihoods.values()], given, strict=False)
+    frozen = graph_replace(kept, {v: given[v] for v in given if v not in stand_ins}, strict=False)
+    frozen += graph_replace(list(likelihoods.values()), dict(zip(stand_ins.values(), frozen, strict=False)), strict=False)
     copies = dict(zip([*kept, *likelihoods], clone_replace(frozen), strict=True))
     with pm.Model(coords={dim: labels for dim, labels in source.coords.items() if labels is not None}, model=None) as model:
         for rv in variables.parameters:
@@ -97,10 +100,10 @@ def _evidence(group: Group, given: Mapping[Any, Any], variables: Variables) -> A
         pairs = zip(settings, group.tracers, strict=True)
         evidence = pt.stack([_complete(group, {**given, **setting}, variables, state) for setting, state in pairs])
     else:
-        stand_ins = {variable: variable.type() for variable in {*settings[0], *variables.parameters}}
+        stand_ins = {variable: variable.type() for variable in settings[0]}
         single = _checks_as_switches(_complete(group, {**given, **stand_ins}, variables, None))
         stacked = {stand_ins[v]: pt.constant(np.stack([setting[v].data for setting in settings])) for v in settings[0]}
-        evidence = vectorize_graph(single, stacked | {stand_ins[rv]: rv for rv in variables.parameters})
+        evidence = vectorize_graph(single, stacked)
     for variable, latent in zip(group.variables, group.latents, strict=True):
         if variable.known is not None:
             evidence += np.where(ruled_out(variable, latent, group.units).T, -np.inf, 0.0)

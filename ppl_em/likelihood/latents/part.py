@@ -139,6 +139,14 @@ class Part(ABC):
         return np.where(table < 1e-50 * evidence.IMPOSSIBLE, -np.inf, table)
 
     @property
+    def informative_size(self) -> float:
+        """The number of units that have any data, frequencies counted."""
+        seen = np.zeros(self.units, bool)
+        for factor in self.factors:
+            seen[factor.unit] |= factor.observed
+        return self.size if not seen.any() else float(self.weights @ seen if len(self.weights) else seen.sum())
+
+    @property
     def cost(self) -> float:
         design = self.design
         vectorised = self.units * (10 + len(design.dense) + (design.dense_normals[:, 0] ** 2).sum())
