@@ -53,7 +53,7 @@ class EMFit:
     def __init__(self, reading: Reading, search: Search, starts: Starts, ordered: bool) -> None:
         self.reading, self.search, self._starts, self._ordered = reading, search, starts, ordered
         self._seeds = starts.rng.integers(2**62, size=2)
-        self.problem = search.engine.problem
+        self.problem, self.screening = search.engine.problem, starts.engine.problem
         self.objective = "likelihood" if self.problem.prior is None else "posterior"
         self.loglik = float(search.best.point.expectation.loglik)
         self.n_parameters, self.n_units = reading.space.n_free, sum(part.informative_size for part in self.problem.parts)
@@ -105,7 +105,7 @@ class EMFit:
             return []
         posterior, values = self.reading.posterior, self.search.best.values
         favoured = favoured_swaps([swap for swap in self.swaps if swap not in self._exact_swaps], posterior, values)
-        return favoured + sorting_swaps(self._exact_swaps, self._starts.engine.problem, swapped(favoured, posterior, values))
+        return favoured + sorting_swaps(self._exact_swaps, self.screening, swapped(favoured, posterior, values))
 
     @_lazy
     def _exact_swaps(self) -> list[Swap]:

@@ -18,10 +18,9 @@ from ppl_em.bayes.density import Density
 from ppl_em.bayes.map_estimate import pymc_map
 from ppl_em.bayes.modes import find_modes
 from ppl_em.bayes.sampling import Run, mixed_by_mass, sample_modes
-from ppl_em.em.search import FEWEST_STARTS
 from ppl_em.errors import EstimateWarning, ModelError
 from ppl_em.findings import Finding, listed
-from ppl_em.likelihood.symmetry import Swap, favoured_swaps, swapped
+from ppl_em.likelihood.symmetry import Swap, favoured_swaps, is_relabelling, swapped
 from ppl_em.reader.reading import Reading, read
 
 _OPTIMA_CARRIED = 5
@@ -70,8 +69,7 @@ class Groundwork:
         if isinstance(fit, EMFit):
             optima = [fit.values, *(run.values for run in fit.search.finalists[1:_OPTIMA_CARRIED])]
             given = [self._favoured(values, fit.swaps) for values in optima]
-        has_latent = any(part.states > 1 for part in self.reading.problem.parts)
-        return run_em(self.reading, "posterior", self._rng, given, len(given) + (FEWEST_STARTS // 4 if has_latent else 1) if given else None)
+        return run_em(self.reading, "posterior", self._rng, given)
 
     def _favoured(self, values: np.ndarray, swaps: list[Swap]) -> np.ndarray:
         """The labelling of these values that the prior likes best."""
@@ -80,10 +78,12 @@ class Groundwork:
 
     @cached_property
     def optima(self) -> list[np.ndarray]:
-        """The posterior's optima, best first."""
-        fit = self.penalised
-        others = [self._favoured(run.values, fit.swaps) for run in fit.search.finalists[1:_OPTIMA_CARRIED]]
-        return [fit.values, *others]
+        """The posterior's optima, best first, less any that is a better one under other labels."""
+        fit, kept = self.penalised, [self.penalised.values]
+        for run in fit.search.finalists[1:]:
+            if len(kept) < _OPTIMA_CARRIED and not any(is_relabelling(fit.screening, run.values, other) for other in kept):
+                kept.append(self._favoured(run.values, fit.swaps))
+        return kept
 
     def map(self) -> MAPFit:
         optimum = self.optima[0]

@@ -18,7 +18,7 @@ from ppl_em.em.newton import climbs, rounding
 from ppl_em.likelihood.problem import Expectation, Problem
 
 # The squared distance to the optimum at which to stop, in standard errors of a single unit.
-TIGHT = 1e-18
+TIGHT = 1e-20
 _REMEMBERED = 16
 _PLAIN_STEPS = 2
 # Passes with no measurable gain after which rounding, not distance, is what is left.

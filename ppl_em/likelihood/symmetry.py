@@ -6,7 +6,9 @@ from itertools import combinations
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import splu
+from scipy.spatial.distance import cdist
 
 from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.algebra.forms import skeleton
@@ -19,6 +21,8 @@ _MOST_LABELS = 40
 _MOST_GROUPS = 5000
 # A general density holds all its parameters in one expression, and this many views of it tell them apart.
 _VARIANTS = 8
+# Responsibilities are alike if they differ by less than this in all, for the average unit.
+_ALIKE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +156,18 @@ def favoured_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> l
         made.append(best)
         values = swapped([best], problem, values)
     return made
+
+
+def is_relabelling(problem: Problem, values: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two optima sort the units alike, under different labels. This needs no affine swap."""
+    reordered = False
+    for own, theirs in zip(problem.responsibilities(values), problem.responsibilities(other), strict=True):
+        distances = cdist(own.T, theirs.T, "cityblock")
+        states, partners = linear_sum_assignment(distances)
+        if distances[states, partners].sum() > _ALIKE * len(own):
+            return False
+        reordered |= distances.trace() > 2 * _ALIKE * len(own)
+    return reordered
 
 
 def sorting_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:

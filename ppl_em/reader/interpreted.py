@@ -32,5 +32,7 @@ def function(inputs: Sequence[Any], outputs: Sequence[Any]) -> Callable[..., lis
 def perform(node: Any, inputs: Sequence[Any]) -> list[Any]:
     """One Op's outputs."""
     storage: list[list[Any]] = [[None] for _ in node.outputs]
+    # Unprepared, an elementwise Op takes the reciprocal of an integer in integers.
+    node.op.prepare_node(node, None, None, "py")
     node.op.perform(node, list(inputs), storage)
     return [cell[0] for cell in storage]
