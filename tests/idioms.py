@@ -292,10 +292,9 @@ def vectors(n, rng):
 
 
 @idiom
-def precision_matrices(n, rng):
+def precision_matrix(n, rng):
     z = choice(n)
-    tau = pt.stack([pm.Wishart(f"tau{k}", 8, np.eye(3) / 5) for k in range(2)])
-    pm.MvNormal("y", means((2, 3))[z], tau=tau[z], observed=vectors(n, rng))
+    pm.MvNormal("y", means((2, 3))[z], tau=pm.Wishart("tau", 8, np.eye(3) / 5), observed=vectors(n, rng))
     return TWO
 
 

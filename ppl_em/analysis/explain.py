@@ -27,6 +27,8 @@ def explanation(reading: Reading, m_step: MStep, swaps: Sequence[Swap], exact: S
     if reading.space.slack is not None:
         bound = listed(reading.space.names_of(reading.space.slack.inputs))
         lines.append(f"  A constrained Newton step replaces any update that would break the constraints on {bound}.")
+    if potentials := [potential.name for potential in reading.variables.model.potentials]:
+        lines.append(f"  Potentials count as part of the prior, and as constraints where they are minus infinity: {listed(potentials)}.")
     lines.append("Label symmetries")
     for latent in dict.fromkeys(swap.latent for swap in swaps):
         own = [swap for swap in swaps if swap.latent == latent]

@@ -36,8 +36,29 @@ def describe_collapse(reading: Reading, climb: Climb) -> str:
     )
 
 
+def _invalid_arguments(reading: Reading, points: list[np.ndarray]) -> DataError | None:
+    """The error for rows whose arguments are invalid at every one of some points."""
+    problem = reading.problem
+    by_part = zip(*(problem.coefficients(values) for values in points), strict=True)
+    for group, part, coefficients in zip(reading.layout.groups, problem.parts, by_part, strict=True):
+        for index, factor in enumerate(part.factors):
+            invalid = ~np.any([(part.cells(index, at.natural) < np.inf).all(axis=(1, 2)) for at in coefficients], axis=0)
+            if invalid.any():
+                affected = np.zeros(part.units, bool)
+                affected[factor.unit[invalid[factor.group]]] = True
+                units = part.for_users(affected)
+                where = f" in {units.sum()} of {group.units} units, starting with unit {units.argmax()}" * bool(units.any())
+                return DataError(
+                    f"The arguments of `{factor.name}` are NaN or outside their range{where}. Look for a missing or "
+                    "infinite covariate, or keep the arguments in range with a link such as `exp` or `sigmoid`."
+                )
+    return None
+
+
 def check_possible(reading: Reading) -> None:
     """Refuse data that no state and no parameter values could have produced."""
+    if reading.problem.holds_nan and (invalid := _invalid_arguments(reading, [reading.space.arbitrary(seed) for seed in range(5)])):
+        raise invalid
     for group, part in zip(reading.layout.groups, reading.problem.parts, strict=True):
         if not (part.natural.numbers == -np.inf).any():
             continue
@@ -58,19 +79,8 @@ def failure(reading: Reading, climb: Climb, starts: int) -> ValueError:
     opening = "The one start failed" if starts == 1 else f"All {starts} starts failed"
     if climb.collapse is not None:
         return ModelError(f"{opening}: {describe_collapse(reading, climb)}")
-    problem = reading.problem
-    for group, part, at in zip(reading.layout.groups, problem.parts, problem.coefficients(climb.values), strict=True):
-        for index, factor in enumerate(part.factors):
-            invalid = ~(part.cells(index, at.natural) < np.inf).all(axis=(1, 2))
-            if invalid.any():
-                rows = np.flatnonzero(invalid[factor.group])
-                unit = factor.unit[rows[0]] if len(rows) else 0
-                unit = unit if part.kind is None else int((part.kind == unit).argmax())
-                return DataError(
-                    f"{opening}: the arguments of `{factor.name}` are NaN or outside their range in {len(rows)} rows, "
-                    f"the first in unit {unit} of {group.units}. Look for a missing or infinite covariate, or keep the "
-                    "arguments in range with a link such as `exp` or `sigmoid`."
-                )
+    if (invalid := _invalid_arguments(reading, [climb.values])) is not None:
+        return invalid
     names = listed([f"`{site.name}`" for site in reading.variables.observations])
     return ModelError(
         f"{opening}: the density of {names}, or the prior, is zero or has no gradient at the values tried. Pass "

@@ -9,7 +9,8 @@ import numpy as np
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.failures import check_possible, failure
-from ppl_em.em.search import MAX_PASSES, engine_for, search, starts_for
+from ppl_em.em.climb import Climb
+from ppl_em.em.search import MAX_PASSES, SAME, engine_for, search, starts_for
 from ppl_em.em.starts import Starts
 from ppl_em.errors import EstimateWarning, ModelError
 from ppl_em.findings import listed
@@ -96,14 +97,26 @@ def run_em(
     starts = starts_for(engine, lambda: reading.centre, rng)
     values = [start if isinstance(start, np.ndarray) else _from_init(reading, start, starts) for start in given]
     found = search(engine, starts, values, count, max_passes)
-    tried = next((end.path[0] for end in found.ends if np.isfinite(end.heights[0])), None)
+    tried = next((end.path[0] for end in found.ends if end.usable), None)
     if tried is not None:
         reading.guard(starts.jittered(tried, 0.3, everything=False))
     if not found.best.usable:
         raise failure(reading, found.best, len(found.ends))
-    reading.guard(found.best.values, likely=True)
+    _guard_optimum(reading, found.best)
     reading.check_potentials(found.best.values)
     return EMFit(reading, found, starts, ordered=not given)
+
+
+def _guard_optimum(reading: Reading, best: Climb) -> None:
+    try:
+        reading.guard(best.values, likely=True)
+    except ModelError:
+        # PyMC's arithmetic may fail at an estimate that has run off to infinity, so check one that is all but as good.
+        space, height = reading.space, best.objective - SAME
+        behind = best.path[max(int(np.searchsorted(best.heights, height)) - 1, 0)]
+        origin, end = space.to_coordinates(behind), space.to_coordinates(best.values)
+        between = (space.at(origin + share * (end - origin)) for share in 2.0 ** np.arange(-60, 1))
+        reading.guard(next((v for v in between if best.engine.problem.expect(v).objective > height), best.values), likely=True)
 
 
 def _from_init(reading: Reading, init: Mapping[str, Any], starts: Starts) -> np.ndarray:

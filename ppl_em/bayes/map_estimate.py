@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -11,6 +11,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 from ppl_em.errors import ModelError
+from ppl_em.likelihood.space import Space
 from ppl_em.reader.interpreted import interpreting
 from ppl_em.reader.reading import Reading
 
@@ -24,36 +25,43 @@ class Optimum(NamedTuple):
     log_posterior: float
 
 
+def _found_from(start: np.ndarray, model: Any, space: Space, compiled: bool, use_grad: bool) -> Optimum:
+    with warnings.catch_warnings(), nullcontext() if compiled else interpreting():
+        # With tolerances this tight, the optimiser usually ends by reporting that it can do no better.
+        warnings.simplefilter("ignore")
+        try:
+            result = pm.find_MAP(
+                model=model,
+                initvals={parameter.name: start[parameter.index] for parameter in space.parameters},
+                jitter=False,
+                use_grad=use_grad,
+                progressbar=False,
+                return_inferencedata=True,
+                idata_kwargs={"include_transformed": False},
+                compile_kwargs={} if compiled else {"mode": _INTERPRETED},
+                ftol=1e-15,
+                gtol=1e-9,
+                maxiter=500,
+                maxcor=30,
+            )
+        except pm.exceptions.SamplingError:
+            return Optimum(start, -np.inf)
+    values, height = np.empty(space.size), -float(result["optimizer_result"]["fun"])
+    for parameter in space.parameters:
+        values[parameter.index] = result["posterior"][parameter.name].values[0, 0]
+    return Optimum(values, height if height < np.inf else -np.inf)
+
+
 def pymc_map(reading: Reading, starts: Sequence[np.ndarray]) -> Optimum:
     """The best of `pm.find_MAP` from each start."""
-    model, space, found = reading.marginal(), reading.space, list[Optimum]()
-    work = sum(len(group.tracers) * len(unit) for group in reading.layout.groups for unit in group.unit.values())
-    compiled = work > _COMPILED_FROM
-    for start in starts:
-        with warnings.catch_warnings(), nullcontext() if compiled else interpreting():
-            # With tolerances this tight, the optimiser usually ends by reporting that it can do no better.
-            warnings.simplefilter("ignore")
-            try:
-                result = pm.find_MAP(
-                    model=model,
-                    initvals={parameter.name: start[parameter.index] for parameter in space.parameters},
-                    jitter=False,
-                    progressbar=False,
-                    return_inferencedata=True,
-                    idata_kwargs={"include_transformed": False},
-                    compile_kwargs={} if compiled else {"mode": _INTERPRETED},
-                    ftol=1e-15,
-                    gtol=1e-9,
-                    maxiter=500,
-                    maxcor=30,
-                )
-            except pm.exceptions.SamplingError:
-                continue
-        values = np.empty(space.size)
-        for parameter in space.parameters:
-            values[parameter.index] = result["posterior"][parameter.name].values[0, 0]
-        found.append(Optimum(values, -float(result["optimizer_result"]["fun"])))
-    if not (found := [optimum for optimum in found if np.isfinite(optimum.log_posterior)]):
+    model, space = reading.marginal(), reading.space
+    compiled = sum(len(g.tracers) * len(unit) for g in reading.layout.groups for unit in g.unit.values()) > _COMPILED_FROM
+    # PyMC's gradient is NaN for a value outside one component's support, and slow for incomplete Gamma functions.
+    for use_grad in (False,) if reading.has_special_functions and not compiled else (True, False):
+        found = [_found_from(start, model, space, compiled, use_grad) for start in starts]
+        if any(np.isfinite(optimum.log_posterior) for optimum in found):
+            break
+    else:
         raise ModelError('PyMC finds the marginal model infinite at every start. Use `fit_em(objective="posterior")`.')
     best = max(found, key=lambda optimum: optimum.log_posterior)
     # On a bound, rounding decides the density of an unbounded prior.

@@ -189,7 +189,7 @@ class Covariances(ClosedForm):
     def __init__(self, space: Space, terms: Sequence[Covariance]) -> None:
         self._space = space
         claimed, spoiled = [np.zeros(0, int)], [np.zeros(0, int)]
-        self._probe = space.at(np.random.default_rng(0).uniform(0.2, 0.6, len(space.source)))
+        self._probe = space.arbitrary()
         found: dict[bytes, tuple[np.ndarray, str, list[Symbolic]]] = {}
         for matrix, count, scatter in terms:
             matrices = matrix.reshape(-1, *matrix.shape[-2:])

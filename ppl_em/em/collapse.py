@@ -49,6 +49,7 @@ class Watch:
                     margins.append(left.graph.where(variances.constant, 1.0, left - spread.floor))
         self._margins = margins
         self._program = Program(problem.space.graph.flatten(margins).rearranged(np.unique))
+        self.spreads = problem.space.tied_to(self._program.inputs)
 
     def _collapse(self, watched: _Watched, group: int, state: int, values: np.ndarray, part: Part) -> Collapse:
         places = forms.parameters_of(watched.covariance[group, state])

@@ -69,7 +69,10 @@ class Starts:
         self.passes += 1
         context, height = problem.context_of(shares, values), -np.inf
         for _ in range(steps):
-            values, before = m_step(problem, values, context, memory), height
+            stepped, before = m_step(problem, values, context, memory), height
+            # A start keeps its earlier spreads if the new ones are lost to rounding.
+            vanished = engine.watch.vanished(problem, stepped, values) is not None
+            values = np.where(engine.watch.spreads, values, stepped) if vanished and not m_step.has_numerical else stepped
             if not memory.newtons or not (height := problem.surrogate(values, context)[0]) > before + 0.1:
                 break
         return values
@@ -84,6 +87,11 @@ class Starts:
         if all(part.states == 1 for part in problem.parts):
             return self.jittered(self.base, 0.5) if number else self.base
         shares = self._restricted([kind(*pair, self.rng) for pair in zip(problem.parts, self._features, strict=True)])
+        if problem.space.slack is None and number % 8 == 2 and climbed and any(part.anchors.size for part in problem.parts):
+            # For tight clusters far apart: no blurring, and spreads measured from each cluster's own centre.
+            shares = [1.0 * (own == own.max(axis=1, keepdims=True)) if part.anchors.size and not isinstance(part, Chain) else own
+                      for own, part in zip(shares, problem.parts, strict=True)]  # fmt: skip
+            return self.settled(shares, self.settled(shares, self.base))
         if problem.space.slack is None:
             return self.settled(shares, self.base)
         if climbed:

@@ -69,6 +69,11 @@ class Problem:
         return sum(part.size for part in self.parts)
 
     @property
+    def holds_nan(self) -> bool:
+        """Whether some constant in the arguments is NaN, as a missing covariate is."""
+        return bool(np.isnan(self._natural.constants).any())
+
+    @property
     def cost(self) -> float:
         """Roughly the nanoseconds that a pass takes. It depends on no clock, so results do not either."""
         return 1e5 + 10 * len(self._natural.pairs) + sum(part.cost for part in self.parts)

@@ -132,6 +132,10 @@ class Space:
         """The values at some coordinates."""
         return self.clipped(self.to_values(x))
 
+    def arbitrary(self, seed: int = 0) -> np.ndarray:
+        """Values inside the supports at which nothing special holds."""
+        return self.at(np.random.default_rng(seed).uniform(0.2, 0.6, len(self.source)))
+
     def allows(self, values: np.ndarray) -> bool:
         return self.slack is None or bool((self.slack(values) >= 0).all())
 

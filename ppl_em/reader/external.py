@@ -65,7 +65,7 @@ class _OpCall:
         pieces = []
         for index, pullback in enumerate(self._pullbacks):
             piece = pullback(*values, *cotangents)[0] if pullback else cotangent * self._slope(values, index)
-            pieces.append(np.where(cotangent == 0, 0, piece) if isinstance(self.op, Elemwise) else np.ravel(piece))
+            pieces.append(np.where(cotangent == 0, 0, piece) if is_elementwise(self) else np.ravel(piece))
         return np.concatenate(pieces)
 
     def _slope(self, values: list[np.ndarray], index: int) -> np.ndarray:
@@ -73,6 +73,10 @@ class _OpCall:
         step = 3e-4 * np.minimum(values[index], np.sqrt(np.abs(values[index])))
         moved = [self._forward(*values[:index], values[index] + n * step, *values[index + 1 :])[0] for n in (-2, -1, 1, 2)]
         return (moved[0] - moved[3] + 8 * (moved[2] - moved[1])) / (12 * step)
+
+
+def is_elementwise(external: Any) -> bool:
+    return isinstance(external.op, Elemwise)
 
 
 def _loops(gradient: Any) -> bool:

@@ -89,6 +89,11 @@ def observed_factors(site: Site, group: Group, variables: Variables) -> Iterator
     unit, states, graph = group.unit[site], np.arange(len(group.tracers)), group.tracers[0].graph
     missing = None if site.missing is None else site.missing.reshape(len(unit), -1)
     present = unit >= 0 if missing is None else (unit >= 0) & ~missing.all(axis=1)
+    if missing is not None and missing[present].any() and site.op.name != MultivariateNormal.distribution:
+        raise ModelError(
+            f"`{site.describe_row(int((missing.any(axis=1) & present).argmax()))}` is partly missing, and only "
+            "`pm.MvNormal` can sum out part of a row. Mark the whole row as missing, or drop it."
+        )
     branches = [_Branch([site.distribution] * len(states), states)]
     if group.kind == "mixture":
         _, weights, *components = site.distribution.owner.inputs
@@ -115,7 +120,7 @@ def observed_factors(site: Site, group: Group, variables: Variables) -> Iterator
         if (ruled_out := present & ~allowed).any():
             mask = np.broadcast_to(np.isin(states, factor.states), (ruled_out.sum(), len(states)))
             yield forbidding(site.name, graph, unit[ruled_out], mask)
-        for piece in _present_pieces(site, factor, present & allowed, missing) if (present & allowed).any() else ():
+        for piece in _present_pieces(factor, present & allowed, missing) if (present & allowed).any() else ():
             yield piece
             constant = piece.family.constant(piece.values) if len(piece.states) < len(states) else 0.0
             if isinstance(constant, np.ndarray):
@@ -156,15 +161,10 @@ def _by_state(variables: Sequence[Any], core: int, tracers: list[Tracer], stacke
     return [array[state % array.shape[0]] for state in range(len(tracers))]
 
 
-def _present_pieces(site: Site, factor: Factor, keep: np.ndarray, missing: np.ndarray | None) -> Iterator[Factor]:
+def _present_pieces(factor: Factor, keep: np.ndarray, missing: np.ndarray | None) -> Iterator[Factor]:
     graph = factor.arguments[0].graph
     if isinstance(factor.family, MultivariateNormal):
         yield from _multivariate_pieces(factor, keep, np.broadcast_to(False, factor.values.shape) if missing is None else missing)
-    elif missing is not None and missing[keep].any():
-        raise ModelError(
-            f"`{site.describe_row(int((missing.any(axis=1) & keep).argmax()))}` is partly missing, and only "
-            "`pm.MvNormal` can sum out part of a row. Mark the whole row as missing, or drop it."
-        )
     elif isinstance(factor.family, Tabulated):
         piece, examples = _rows(factor, keep, key=factor.values)
         values = np.broadcast_to(factor.values[examples, None], piece.arguments[0].shape)

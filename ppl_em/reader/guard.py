@@ -1,7 +1,7 @@
 """Check the derived complete-data log density against PyMC's own, so that a misread model is an error."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -60,8 +60,8 @@ class _Check:
     def _plain(self) -> Callable[..., list[np.ndarray]]:
         return self._function(lambda density: density)
 
-    def ours(self, at: Coefficients, rng: np.random.Generator, likely: bool) -> tuple[np.ndarray, np.ndarray]:
-        """States that the data allow, and each unit's log density in them."""
+    def _density(self, at: Coefficients, choose: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """States chosen from the evidence, and each unit's log density in them."""
         part, group = self.part, self.group
         if isinstance(part, Split):
             cases = part.for_users(part.posterior(at)[0]).reshape(part.counts.shape)
@@ -71,7 +71,7 @@ class _Check:
         evidence = (part.log_evidence(at, kinds) + part.constants(kinds)[:, None])[back]
         if not group.variables:
             return self.units[:0], logsumexp(evidence, axis=1)
-        states = (np.where(likely | np.isinf(evidence), evidence, 0) + rng.gumbel(size=evidence.shape)).argmax(axis=1)
+        states = choose(evidence)
         density = evidence[np.arange(len(states)), states]
         if isinstance(part, Chain):
             move = part.move[: len(states)]
@@ -79,20 +79,22 @@ class _Check:
             density += np.where(move < 0, 0, np.where(moves < -1e150, -np.inf, moves))
         return states, density
 
-    def run(self, parameters: list[np.ndarray], at: Coefficients, rng: np.random.Generator, likely: bool) -> None:
-        states, ours = self.ours(at, rng, likely)
+    def run(self, parameters: list[np.ndarray], at: Coefficients, nudged: Callable[[], Coefficients], draw: Callable[[np.ndarray], np.ndarray]) -> None:
+        states, ours = self._density(at, draw)
         latents = {variable: np.broadcast_to(0, latent.shape) for variable, latent in self.latents.items()}
         for variable, latent in zip(self.group.variables, self.group.latents, strict=False):
             by_unit = np.repeat(latent.by_state[:1], self.group.units, axis=0)
             by_unit[self.units] = latent.by_state[states]
             latents[variable.variable] = latent.arranged(by_unit)
         values = [*parameters, *latents.values()]
-        if self._disagreement(self._plain, values, ours) is not None:
-            # As written, PyMC's graph may overflow where ours does not.
-            if (problem := self._disagreement(self._function(rewrite_pregrad), values, ours)) is not None:
-                raise ModelError(problem)
+        if self._disagreement(self._plain, values, ours, 0.0) is None:
+            return
+        # As written, PyMC's graph may overflow where ours does not, and a nearly singular covariance magnifies rounding.
+        noise = np.nan_to_num([np.abs(self._density(nudged(), lambda _: states)[1] - ours) for _ in range(4)], posinf=0).max(axis=0)
+        if (problem := self._disagreement(self._function(rewrite_pregrad), values, ours, 100 * noise)) is not None:
+            raise ModelError(problem)
 
-    def _disagreement(self, function: Callable[..., list[np.ndarray]], values: list[Any], ours: np.ndarray) -> str | None:
+    def _disagreement(self, function: Callable[..., list[np.ndarray]], values: list[Any], ours: np.ndarray, noise: Any) -> str | None:
         names = listed([f"`{name}`" for name in dict.fromkeys(name for name, *_ in self.terms)])
         try:
             densities = function(*values)
@@ -106,7 +108,7 @@ class _Check:
             theirs += np.bincount(unit, density, len(ours))
             size += np.bincount(unit, np.nan_to_num(np.abs(density), posinf=0), len(ours))
         with np.errstate(invalid="ignore"):
-            agree = (np.abs(theirs - ours) <= _TOLERANCE * size + 1e-12 * self._rounding) | (theirs == ours)
+            agree = (np.abs(theirs - ours) <= _TOLERANCE * size + 1e-12 * self._rounding + noise) | (theirs == ours)
         if agree.all() and np.isfinite(ours).any():
             return None
         unit = int(agree.argmin())
@@ -131,5 +133,12 @@ class Guard:
     def __call__(self, values: np.ndarray, likely: bool = False) -> None:
         """Compare at these values, in latent states drawn evenly or, if `likely`, by their evidence."""
         parameters = [values[parameter.index] for parameter in self._problem.space.parameters]
-        for check, at in zip(self._checks, self._problem.coefficients(values), strict=True):
-            check.run(parameters, at, self._rng, likely)
+
+        def draw(evidence: np.ndarray) -> np.ndarray:
+            return (np.where(likely | np.isinf(evidence), evidence, 0) + self._rng.gumbel(size=evidence.shape)).argmax(axis=1)
+
+        def nudged(index: int) -> Coefficients:
+            return self._problem.coefficients(values * (1 + 4e-16 * self._rng.normal(size=len(values))))[index]
+
+        for index, (check, at) in enumerate(zip(self._checks, self._problem.coefficients(values), strict=True)):
+            check.run(parameters, at, partial(nudged, index), draw)

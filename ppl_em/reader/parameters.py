@@ -12,7 +12,6 @@ from pymc.logprob.transforms import CircularTransform, IntervalTransform
 from ppl_em.algebra import forms
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Graph, Symbolic
-from ppl_em.errors import ModelError
 from ppl_em.likelihood.families.gaussian import symmetric_index
 from ppl_em.likelihood.prior import CONJUGATE, Prior, Unconstrained
 from ppl_em.likelihood.space import Box, Mapped, Parameter, Simplex, Space
@@ -22,17 +21,6 @@ from ppl_em.reader.tracer import Traced, Tracer
 from ppl_em.reader.variables import Variables
 
 _MATRICES = {"CholeskyCovTransform": "symmetric", "CholeskyCovPacked": "cholesky"}
-
-
-def check_priors(variables: Variables) -> None:
-    for rv in variables.parameters:
-        if parents := sorted(parent.name for parent in variables.parents(rv.owner.inputs)):
-            raise ModelError(
-                f"The prior of `{rv.name}` depends on `{parents[0]}`, which makes `{rv.name}` a random effect. "
-                "EM here sums out discrete latents only, and treating effects as parameters would bias "
-                f"`{parents[0]}`. Fix `{parents[0]}` at a value, or sample `ppl_em.marginal_model(model)` with "
-                "`pm.sample`."
-            )
 
 
 def _links(transform: Any) -> list[Any]:

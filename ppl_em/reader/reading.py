@@ -11,7 +11,8 @@ from ppl_em.errors import ModelError
 from ppl_em.likelihood.prior import Unconstrained
 from ppl_em.likelihood.problem import Problem
 from ppl_em.likelihood.quantities import Labelling, Quantities
-from ppl_em.reader import parameters
+from ppl_em.reader import parameters, refusals
+from ppl_em.reader.external import is_elementwise
 from ppl_em.reader.guard import Guard
 from ppl_em.reader.layout import Layout, evaluating
 from ppl_em.reader.marginal import build_marginal
@@ -44,7 +45,7 @@ class Reading:
 
     def __init__(self, variables: Variables, weights: Any = None) -> None:
         self.variables, graph = variables, Graph()
-        parameters.check_priors(variables)
+        refusals.check_priors(variables)
         with evaluating(variables):
             free = parameters.read_parameters(variables, graph)
             if (size := sum(len(parameter.places) for parameter in free)) > MOST_PARAMETERS:
@@ -53,6 +54,8 @@ class Reading:
             self.layout = Layout(variables, graph, symbols, weights)
             self.space = parameters.read_space(variables, free, self.layout.tracer)
             self.problem = Problem(self.space, [build_part(group, variables) for group in self.layout.groups])
+            refusals.check_potentials_hold_no_data(variables, self.space, self.layout.tracer)
+            refusals.check_non_centred(variables, self.problem, self.layout.tracer)
 
     @cached_property
     def guard(self) -> Guard:
@@ -81,6 +84,10 @@ class Reading:
     def unconstrained(self) -> Unconstrained:
         with evaluating(self.variables):
             return parameters.read_unconstrained(self.variables, self.space)
+
+    @property
+    def has_special_functions(self) -> bool:
+        return any(is_elementwise(external) for external, _ in self.space.graph.externals.values())
 
     def check_potentials(self, values: np.ndarray) -> None:
         """Refuse an estimate that a potential rules out, by a condition that was not understood as a constraint."""

@@ -13,6 +13,7 @@ from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from ppl_em.algebra.symbolic import Graph
+from ppl_em.distributions.markov_chain import MarkovChainRV
 from ppl_em.errors import DataError, ModelError
 from ppl_em.reader.operations import op_name
 from ppl_em.reader.tracer import Traced, Tracer, is_random
@@ -191,7 +192,9 @@ def _sort_incomplete(found: Variables, numbers: Tracer) -> set[Any]:
         name, values, whole = joined.name, found.incomplete[joined], wholes[joined]
         shape = values.shape[: values.ndim - whole.owner.op.ndim_supp]
         absent = values.mask.reshape(int(np.prod(shape)), -1).all(axis=1)
-        if joined not in used and whole is seen:
+        if isinstance(whole.owner.op, MarkovChainRV):
+            found.latents.append(LatentVariable(name, joined, values.shape, (Site(name, whole, values.shape, values=joined),), values))
+        elif joined not in used and whole is seen:
             found.observations.append(Site(name, seen, shape, np.flatnonzero(~absent), _observed_values(model, seen, numbers)))
         elif joined not in used:
             filled = values.filled(values.compressed()[0] if values.count() else 0)

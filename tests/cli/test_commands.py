@@ -1,0 +1,116 @@
+import json
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from oracle import REFERENCE, needs_reference
+
+from ppl_em.cli.main import main
+
+OWN_MODEL = '''
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    def model(data, *, spread: float = 1.0, shared: bool = False, column="value"):
+        print("chatter")
+        with pm.Model() as own:
+            z = pm.Bernoulli("z", pm.Beta("share", 1, 1), shape=len(data))
+            mu = pm.Normal("mu", 0, 20, shape=2)
+            pm.Normal("y", mu[z], pm.HalfNormal("sigma", 5) if shared else spread, observed=data[column])
+        return own
+'''
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    values = np.random.default_rng(0).normal(np.repeat([0, 6], 60)).round(2)
+    (tmp_path / "values.csv").write_text("value\n" + "\n".join(map(str, values)))
+    (tmp_path / "own.py").write_text(textwrap.dedent(OWN_MODEL))
+
+    def run(line):
+        try:
+            status = main(line.split())
+        except SystemExit as exit:
+            status = exit.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_list_shows_every_model_without_loading_pymc():
+    code = "import sys; from ppl_em.cli.main import main; main(['list']); assert 'pymc' not in sys.modules"
+    shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert {"four_outcomes", "linkage", "three_coins", "mixture", "hidden_markov"} < {line.split()[0] for line in shown.splitlines()}
+
+
+def test_fit_prints_a_table_and_findings(run):
+    status, out, _ = run("fit four_outcomes --explain")
+    assert status == 0
+    assert all(text in out for text in ("0.3735", "0.0537", "poor_fit", "theta: closed form", "6 cells merged into 4"))
+
+
+def test_json_is_all_that_is_printed(run, tmp_path):
+    status, out, _ = run("fit --json three_coins --tosses 2 --out kept")
+    record = json.loads(out)
+    assert status == 0 and record["converged"] and record["standard_errors"]["p"] is None
+    assert record["findings"][0]["kind"] == "not_identified"
+    assert json.loads((tmp_path / "kept" / "fit.json").read_text()) == record
+
+
+def test_a_users_own_file_and_its_options(run, tmp_path):
+    fixed, shared = (json.loads(run(f"fit own.py --data values.csv --json {options}")[1]) for options in ("--spread 2", "--shared"))
+    assert (fixed["n_parameters"], shared["n_parameters"]) == (3, 4) and shared["loglik"] > fixed["loglik"] + 20
+    status, out, _ = run("compare own.py --data values.csv --draws 300")
+    assert status == 0 and "agree" in out and (tmp_path / "reports" / "own" / "report.html").exists()
+
+
+def test_weights_column(run, tmp_path):
+    (tmp_path / "table.csv").write_text("heads,count\n1,6\n0,4\n")
+    record = json.loads(run("fit three_coins --data table.csv --weights count --json")[1])
+    assert record["loglik"] == pytest.approx(-6.730116670093)
+
+
+def test_help_shows_a_models_options(run):
+    status, out, _ = run("fit mixture --help")
+    assert status == 0 and "--components N" in out and "The number of components" in out
+
+
+@needs_reference
+def test_old_faithful(run):
+    status, out, _ = run(f"compare mixture --data {REFERENCE}/faithful.csv --columns waiting --components 2 --json")
+    record = json.loads(out)
+    assert status == 0 and record["loglik"] == pytest.approx(-1034.001750, abs=1e-6)
+    assert max(row["r_hat"] for row in record["table"].values()) < 1.01
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("", "fit mixtur", "Did you mean `mixture`"),
+        ("", "fit mixture --data absent.csv", "absent.csv"),
+        ("", "fit own.py", "--data"),
+        ("", "fit mixture --data values.csv --columns valu", "Did you mean `value`"),
+        ("", "fit mixture --components 0", "`components` must be from 1"),
+        ("", "fit own.py --data values.csv --column x", "own.py, line 10"),
+        ("", "fit mixture --data values.csv --family poisson", "Row 1 of the column `value`"),
+        ("", "fit mixture --data t", "cannot be read"),
+        ("x\n", "fit mixture --data t", "no rows"),
+        ("x\n1\noops\n", "fit mixture --data t", "Row 2 of the column `x` holds 'oops'"),
+        ("x\n1,5\n2,5\n", "fit mixture --data t", "as many cells"),
+        ("125\n18\n20\n34\n", "fit linkage --data t", "Add a header"),
+        ("count\n1\n2\n3\n", "fit linkage --data t", "needs 4 counts"),
+        ("heads\n1\n5\n", "fit three_coins --data t --tosses 3", "`x[1]` is 5"),
+        ("id,x\n" + "".join(f"{i},{i % 7}\n" for i in range(1, 30)), "fit mixture --data t", "`id` looks like an identifier"),
+        ("x = (", "fit t.py", "SyntaxError"),
+        ("x = 1", "fit t.py", "no function `model`"),
+        ("def model(data): pass", "fit t.py --data values.csv", "Expected a pm.Model"),
+    ],
+)
+def test_errors_name_the_cause_and_show_no_traceback(run, tmp_path, text, line, cause):
+    for name in ("t", "t.py"):
+        (tmp_path / name).write_text(text)
+    status, out, err = run(line)
+    assert status == 1 and out == "" and cause in err and "Traceback" not in err
