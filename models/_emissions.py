@@ -5,11 +5,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pymc as pm
-
-from ppl_em import columns as take
 from ppl_em.models._options import check_option
 
-Family = Literal["normal", "student_t", "lognormal", "gamma", "exponential", "poisson", "negative_binomial", "bernoulli"]
+from ppl_em import columns as take
+
+Family = Literal[
+    "normal", "student_t", "lognormal", "gamma", "exponential", "poisson", "negative_binomial", "bernoulli"
+]
 Covariance = Literal["full", "tied", "diagonal", "spherical"]
 
 _READERS = {"normal": take.numbers, "student_t": take.numbers, "exponential": take.numbers, "lognormal": take.positive,

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pymc as pm
+from ppl_em.models._options import check_option
 
 from ppl_em import columns
-from ppl_em.models._options import check_option
 
 Family = Literal["normal", "lognormal", "exponential"]
 Side = Literal["right", "left"]
@@ -50,7 +50,13 @@ def model(
         else:
             sigma = pm.Gamma("sigma", 2, 1 / spread)
             uncensored = (pm.Normal if family == "normal" else pm.LogNormal).dist(design @ coef, sigma)
-        pm.Censored("y", uncensored, lower=limit if side == "left" else None, upper=limit if side == "right" else None, observed=y)
+        pm.Censored(
+            "y",
+            uncensored,
+            lower=limit if side == "left" else None,
+            upper=limit if side == "right" else None,
+            observed=y,
+        )
     return censored_regression
 
 

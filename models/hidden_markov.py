@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from ppl_em.models._emissions import Covariance, Family, observe, simulated
+from ppl_em.models._options import check_option, shares, state_labels
 
 from ppl_em import MarkovChain
 from ppl_em import columns as take
-from ppl_em.models._emissions import Covariance, Family, observe, simulated
-from ppl_em.models._options import check_option, shares, state_labels
 
 Initial = Literal["free", "stationary", "uniform"]
 

@@ -6,9 +6,9 @@ An empty answer is missing at random. With covariates, class membership is a mul
 import numpy as np
 import pandas as pd
 import pymc as pm
+from ppl_em.models._options import shares, state_labels
 
 from ppl_em import columns as take
-from ppl_em.models._options import shares, state_labels
 
 
 def model(

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
-
-from ppl_em import columns as take
 from ppl_em.models._emissions import Covariance, Family, observe, simulated
 from ppl_em.models._options import shares, state_labels
+
+from ppl_em import columns as take
 
 
 def model(

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from ppl_em.models._options import shares
 
 from ppl_em import columns
-from ppl_em.models._options import shares
 
 
 def model(data: pd.DataFrame, *, item: str = "item", rater: str = "rater", label: str = "label") -> pm.Model:
@@ -42,4 +42,10 @@ def example() -> pd.DataFrame:
     truth, accuracy = rng.choice(3, (200, 1), p=[0.45, 0.35, 0.2]), [0.85, 0.8, 0.75, 0.7, 0.6]
     said = np.where(rng.random((200, 5)) < accuracy, truth, (truth + rng.integers(1, 3, (200, 5))) % 3)
     item, rater = np.indices(said.shape).reshape(2, -1)
-    return pd.DataFrame({"item": item + 1, "rater": np.array(list("ABCDE"))[rater], "label": np.array(["cat", "dog", "fox"])[said.ravel()]})
+    return pd.DataFrame(
+        {
+            "item": item + 1,
+            "rater": np.array(list("ABCDE"))[rater],
+            "label": np.array(["cat", "dog", "fox"])[said.ravel()],
+        }
+    )

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
+from ppl_em.models._options import shares, state_labels
 
 from ppl_em import columns
-from ppl_em.models._options import shares, state_labels
 
 
 def model(

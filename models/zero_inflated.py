@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pymc as pm
+from ppl_em.models._options import check_option
 
 from ppl_em import columns
-from ppl_em.models._options import check_option
 
 Family = Literal["poisson", "negative_binomial"]
 
@@ -36,7 +36,9 @@ def model(
     response, covariates = columns.regression(data, response, covariates, besides=zero_covariates or [])
     y = columns.counts(data, response, missing=True)
     design, terms, size = columns.design(data, covariates)
-    zero_design, zero_terms, zero_size = columns.design(data, covariates if zero_covariates is None else zero_covariates)
+    zero_design, zero_terms, zero_size = columns.design(
+        data, covariates if zero_covariates is None else zero_covariates
+    )
     typical = np.log(np.nanmean(y) + 0.5) * np.eye(len(terms))[0]
     with pm.Model(coords={"term": terms, "zero_term": zero_terms}) as zero_inflated:
         count_coef = pm.Normal("count_coef", typical, 2.5 / size, dims="term")

@@ -14,7 +14,10 @@ from ppl_em.errors import DataError
 from ppl_em.findings import listed
 
 MOST_LEVELS = 200
-_YES, _NO = ("1", "h", "heads", "yes", "y", "true", "positive", "pos", "+"), ("0", "t", "tails", "no", "n", "false", "negative", "neg", "-")
+_YES, _NO = (
+    ("1", "h", "heads", "yes", "y", "true", "positive", "pos", "+"),
+    ("0", "t", "tails", "no", "n", "false", "negative", "neg", "-"),
+)
 
 
 def _matches(data: pd.DataFrame, name: str) -> list[Any]:
@@ -44,7 +47,9 @@ def chosen(data: pd.DataFrame, names: Sequence[str] | str | None, besides: Seque
     rest = [column for column in data.columns if column not in others]
     for column in rest:
         if _is_identifier(data[column]):
-            raise DataError(f"The column `{column}` looks like an identifier or a row number. Name the columns to model.")
+            raise DataError(
+                f"The column `{column}` looks like an identifier or a row number. Name the columns to model."
+            )
     if not rest:
         raise DataError("The data have no column left to model.")
     return rest
@@ -115,7 +120,9 @@ def positive(data: pd.DataFrame, name: str, missing: bool = False) -> np.ndarray
 def _spellings(cells: pd.Series) -> pd.Series:
     """Each cell as text, with whole numbers written alike however they were stored."""
     distinct = cells.dropna().unique()
-    return cells.map({v: str(int(v)) if isinstance(v, float) and v.is_integer() else str(v).strip() for v in distinct}).astype(object)
+    return cells.map(
+        {v: str(int(v)) if isinstance(v, float) and v.is_integer() else str(v).strip() for v in distinct}
+    ).astype(object)
 
 
 def binary(data: pd.DataFrame, name: str, missing: bool = False) -> np.ndarray:
@@ -127,7 +134,9 @@ def binary(data: pd.DataFrame, name: str, missing: bool = False) -> np.ndarray:
     return values
 
 
-def levels(data: pd.DataFrame, name: str, missing: bool = False, least: int = 1, most: float = MOST_LEVELS) -> tuple[np.ndarray, list[str]]:
+def levels(
+    data: pd.DataFrame, name: str, missing: bool = False, least: int = 1, most: float = MOST_LEVELS
+) -> tuple[np.ndarray, list[str]]:
     """Codes from 0, and the labels that they stand for, in ascending order. Letter case and spaces do not count.
 
     The codes are integers, masked where `missing` allows a cell to be empty.
@@ -140,7 +149,9 @@ def levels(data: pd.DataFrame, name: str, missing: bool = False, least: int = 1,
     as_numbers = pd.to_numeric(labels, errors="coerce")
     labels = labels.iloc[np.argsort(as_numbers.to_numpy())] if as_numbers.notna().all() else labels
     if len(labels) > most:
-        raise DataError(f"The column `{name}` has {len(labels)} distinct values, and the limit for a category is {most}.")
+        raise DataError(
+            f"The column `{name}` has {len(labels)} distinct values, and the limit for a category is {most}."
+        )
     if len(labels) < least:
         raise DataError(f"The column `{name}` holds only {labels.iloc[0]!r}, which tells no rows apart. Leave it out.")
     codes = labels.index.get_indexer(keys)
@@ -179,5 +190,7 @@ def table_of(data: pd.DataFrame, cells: int) -> np.ndarray:
     numeric = data.select_dtypes("number").columns
     values = counts(data, numeric[0] if len(numeric) == 1 and len(data.columns) <= 2 else "count").astype(int)
     if len(values) != cells or not values.sum():
-        raise DataError(f"This model needs {cells} counts that are not all zero, but the data are {listed(list(map(str, values)))}.")
+        raise DataError(
+            f"This model needs {cells} counts that are not all zero, but the data are {listed(list(map(str, values)))}."
+        )
     return values

@@ -102,7 +102,9 @@ def mixed_families(n, rng):
     pm.Binomial("b", np.arange(n) % 4 + 1, logit_p=pm.Normal("logit", 0, 2, shape=2)[z], observed=groups(n))
     pm.Exponential("c", scale("rate", 2)[z], observed=rng.exponential(1 + groups(n)))
     pm.Gamma("d", mu=scale("mean", 2)[z], sigma=scale("sd"), observed=rng.gamma(3, 0.5, n))
-    pm.Multinomial("e", 5, pm.Dirichlet("p", np.full(3, 2.0), shape=(2, 3))[z], observed=rng.multinomial(5, [0.2, 0.3, 0.5], n))
+    pm.Multinomial(
+        "e", 5, pm.Dirichlet("p", np.full(3, 2.0), shape=(2, 3))[z], observed=rng.multinomial(5, [0.2, 0.3, 0.5], n)
+    )
     pm.LogNormal("unrelated", pm.Normal("m"), scale("s"), observed=rng.lognormal(size=n + 2))
     return TWO
 
@@ -112,7 +114,9 @@ def two_latents(n, rng):
     a = pm.Bernoulli("a", pm.Beta("pa", 2, 2), shape=n)
     b = pm.Bernoulli("b", pm.Beta("pb", 2, 2, shape=2)[a], shape=n)
     pm.Normal("x", means()[a], 1.0, observed=clusters(n, rng))
-    pm.Normal("y", a + pm.Normal("shift", 4, 2) * b, 1.0, observed=rng.normal(groups(n) + 5.0 * (np.arange(n) % 3 == 0)))
+    pm.Normal(
+        "y", a + pm.Normal("shift", 4, 2) * b, 1.0, observed=rng.normal(groups(n) + 5.0 * (np.arange(n) % 3 == 0))
+    )
     return {"a": range(2), "b": range(2)}
 
 
@@ -122,7 +126,11 @@ def skills(n, rng):
     needs = np.array([[1, 0], [0, 1], [1, 1]] * 2)
     able = pt.all(z[:, None, :] >= needs, axis=2)
     truth = (rng.integers(2, size=(n, 1, 2)) >= needs).all(axis=2)
-    pm.Bernoulli("y", pt.where(able, 1 - pm.Beta("slip", 2, 6), pm.Beta("guess", 2, 6)), observed=rng.binomial(1, 0.1 + 0.8 * truth))
+    pm.Bernoulli(
+        "y",
+        pt.where(able, 1 - pm.Beta("slip", 2, 6), pm.Beta("guess", 2, 6)),
+        observed=rng.binomial(1, 0.1 + 0.8 * truth),
+    )
     return TWO
 
 
@@ -130,7 +138,11 @@ def skills(n, rng):
 def change_point(n, rng):
     steps = np.arange(5 * n if n < 10 else n)
     z = pm.DiscreteUniform("z", 0, len(steps) - 1)
-    pm.Poisson("y", pt.switch(z >= steps, scale("early"), scale("late")), observed=rng.poisson(np.where(steps < len(steps) / 2, 3, 0.5)))
+    pm.Poisson(
+        "y",
+        pt.switch(z >= steps, scale("early"), scale("late")),
+        observed=rng.poisson(np.where(steps < len(steps) / 2, 3, 0.5)),
+    )
     return {"z": steps}
 
 
@@ -157,13 +169,19 @@ def normal_mixture(n, rng):
 @idiom
 def listed_mixture(n, rng):
     mu = means()
-    pm.Mixture("y", pm.Dirichlet("w", np.full(2, 2.0)), [pm.Normal.dist(mu[k], 1) for k in range(2)], observed=clusters(n, rng))
+    pm.Mixture(
+        "y", pm.Dirichlet("w", np.full(2, 2.0)), [pm.Normal.dist(mu[k], 1) for k in range(2)], observed=clusters(n, rng)
+    )
     return {}
 
 
 @idiom
 def unlike_components(n, rng):
-    components = [pm.Normal.dist(means(()), scale()), pm.LogNormal.dist(pm.Normal("m", 1, 1), 0.3), pm.Uniform.dist(-20, 20)]
+    components = [
+        pm.Normal.dist(means(()), scale()),
+        pm.LogNormal.dist(pm.Normal("m", 1, 1), 0.3),
+        pm.Uniform.dist(-20, 20),
+    ]
     pm.Mixture("y", pm.Dirichlet("w", np.full(3, 2.0)), components, observed=clusters(n, rng) - 0.5)
     return {}
 
@@ -172,14 +190,21 @@ def unlike_components(n, rng):
 def multivariate_mixture(n, rng):
     chol = pm.LKJCholeskyCov("chol", n=2, eta=3, sd_dist=pm.Gamma.dist(8, 5))[0]
     components = pm.MvNormal.dist(means((2, 2)), chol=chol)
-    pm.Mixture("y", pm.Dirichlet("w", np.full(2, 2.0)), components, observed=clusters(n, rng)[:, None] + rng.normal(size=(n, 2)))
+    pm.Mixture(
+        "y",
+        pm.Dirichlet("w", np.full(2, 2.0)),
+        components,
+        observed=clusters(n, rng)[:, None] + rng.normal(size=(n, 2)),
+    )
     return {}
 
 
 @idiom
 def mixture_within_classes(n, rng):
     z = choice(n)
-    pm.ZeroInflatedPoisson("y", 0.8, scale("rate", 2)[z][:, None], observed=rng.poisson(0.5 + 4 * groups(n)[:, None], (n, 3)))
+    pm.ZeroInflatedPoisson(
+        "y", 0.8, scale("rate", 2)[z][:, None], observed=rng.poisson(0.5 + 4 * groups(n)[:, None], (n, 3))
+    )
     return TWO
 
 
@@ -201,7 +226,9 @@ def zero_inflated_binomial(n, rng):
 
 @idiom
 def zero_inflated_negative_binomial(n, rng):
-    pm.ZeroInflatedNegativeBinomial("y", pm.Beta("psi", 2, 2), mu=scale("mean"), alpha=scale("alpha"), observed=inflated(n, rng))
+    pm.ZeroInflatedNegativeBinomial(
+        "y", pm.Beta("psi", 2, 2), mu=scale("mean"), alpha=scale("alpha"), observed=inflated(n, rng)
+    )
     return {}
 
 
@@ -213,7 +240,9 @@ def hurdle_poisson(n, rng):
 
 @idiom
 def hurdle_negative_binomial(n, rng):
-    pm.HurdleNegativeBinomial("y", pm.Beta("psi", 2, 2), mu=scale("mean"), alpha=scale("alpha"), observed=inflated(n, rng))
+    pm.HurdleNegativeBinomial(
+        "y", pm.Beta("psi", 2, 2), mu=scale("mean"), alpha=scale("alpha"), observed=inflated(n, rng)
+    )
     return {}
 
 
@@ -334,13 +363,17 @@ def covariates_everywhere(n, rng):
     z = pm.Categorical("z", logit_p=logits)
     lines = x @ pm.Normal("beta", 0, 3, shape=(2, 2))
     pm.Normal("y", lines[np.arange(n), z], scale(), observed=clusters(n, rng) + x[:, 1])
-    pm.Poisson("c", pt.exp(pm.Normal("a", shape=2)[z] + pm.Normal("b") * x[:, 1]), observed=rng.poisson(1 + 3 * groups(n)))
+    pm.Poisson(
+        "c", pt.exp(pm.Normal("a", shape=2)[z] + pm.Normal("b") * x[:, 1]), observed=rng.poisson(1 + 3 * groups(n))
+    )
     return TWO
 
 
 @idiom
 def known_labels(n, rng):
-    z = pm.Categorical("z", pm.Dirichlet("w", np.full(2, 2.0)), observed=np.ma.masked_array(groups(n), np.arange(n) > 1))
+    z = pm.Categorical(
+        "z", pm.Dirichlet("w", np.full(2, 2.0)), observed=np.ma.masked_array(groups(n), np.arange(n) > 1)
+    )
     pm.Normal("y", means()[z], scale(), observed=clusters(n, rng))
     return {"z_unobserved": range(2)}
 
@@ -356,7 +389,9 @@ def known_labels_joined_by_hand(n, rng):
 def missing_cells(n, rng):
     z = choice(n)
     pm.Normal("x", means((2, 3))[z], 1.0, observed=masked(vectors(n, rng), rng))
-    pm.Categorical("y", pm.Dirichlet("p", np.full(3, 2.0), shape=(2, 3))[z], observed=masked(rng.integers(3, size=n), rng))
+    pm.Categorical(
+        "y", pm.Dirichlet("p", np.full(3, 2.0), shape=(2, 3))[z], observed=masked(rng.integers(3, size=n), rng)
+    )
     return TWO
 
 
@@ -371,14 +406,18 @@ def observed_parent(n, rng):
 @idiom
 def censored(n, rng):
     z = choice(n)
-    pm.Censored("y", pm.Normal.dist(means()[z], scale()), lower=-0.5, upper=3.5, observed=clusters(n, rng).clip(-0.5, 3.5))
+    pm.Censored(
+        "y", pm.Normal.dist(means()[z], scale()), lower=-0.5, upper=3.5, observed=clusters(n, rng).clip(-0.5, 3.5)
+    )
     return TWO
 
 
 @idiom
 def truncated(n, rng):
     z = choice(n)
-    pm.Truncated("y", pm.Gamma.dist(scale("shape", 2)[z] * 4, 1.0), lower=0.5, observed=0.5 + rng.gamma(2 + 8 * groups(n)))
+    pm.Truncated(
+        "y", pm.Gamma.dist(scale("shape", 2)[z] * 4, 1.0), lower=0.5, observed=0.5 + rng.gamma(2 + 8 * groups(n))
+    )
     pm.Truncated("x", pm.Normal.dist(means()[z], 1.0), lower=-4, observed=clusters(n, rng))
     return TWO
 
@@ -386,8 +425,12 @@ def truncated(n, rng):
 @idiom
 def heavy_tails(n, rng):
     z = choice(n)
-    pm.StudentT("y", nu=pm.Gamma("nu", 3, 0.5), mu=means()[z], lam=scale("lam"), observed=4.0 * groups(n) + rng.standard_t(3, n))
-    pm.NegativeBinomial("c", n=scale("n"), p=pm.Beta("p", 2, 2, shape=2)[z], observed=rng.negative_binomial(2, 0.6 - 0.4 * groups(n)))
+    pm.StudentT(
+        "y", nu=pm.Gamma("nu", 3, 0.5), mu=means()[z], lam=scale("lam"), observed=4.0 * groups(n) + rng.standard_t(3, n)
+    )
+    pm.NegativeBinomial(
+        "c", n=scale("n"), p=pm.Beta("p", 2, 2, shape=2)[z], observed=rng.negative_binomial(2, 0.6 - 0.4 * groups(n))
+    )
     return TWO
 
 
@@ -405,7 +448,9 @@ def families_with_no_file(n, rng):
 def ordinal(n, rng):
     z = choice(n)
     cuts = pm.Normal("cuts", [-1, 1], 1, transform=ordered)
-    pm.OrderedLogistic("y", z * pm.Normal("gap", 2, 1), cuts, observed=rng.binomial(2, 0.25 + 0.5 * groups(n)), compute_p=False)
+    pm.OrderedLogistic(
+        "y", z * pm.Normal("gap", 2, 1), cuts, observed=rng.binomial(2, 0.25 + 0.5 * groups(n)), compute_p=False
+    )
     pm.Normal("x", means()[z], 1.0, observed=clusters(n, rng))
     return TWO
 
@@ -422,7 +467,9 @@ def custom_density(n, rng):
 @idiom
 def not_structural(n, rng):
     z = choice(n)
-    pm.Normal("y", pt.sort(pm.Normal("mu", [2, 1], 4))[z], pt.maximum(scale(shape=2), 0.4)[z], observed=clusters(n, rng))
+    pm.Normal(
+        "y", pt.sort(pm.Normal("mu", [2, 1], 4))[z], pt.maximum(scale(shape=2), 0.4)[z], observed=clusters(n, rng)
+    )
     return TWO
 
 
@@ -463,7 +510,9 @@ def runs(n):
 @idiom
 def chain_of_mixed_families(n, rng):
     z, x = chain(n, lengths=[1, n - 3, 2]), rng.normal(size=n)
-    pm.Normal("y", means()[z] + pm.Normal("slope", shape=2)[z] * x, scale(), observed=masked(rng.normal(3 * runs(n) + x), rng))
+    pm.Normal(
+        "y", means()[z] + pm.Normal("slope", shape=2)[z] * x, scale(), observed=masked(rng.normal(3 * runs(n) + x), rng)
+    )
     pm.Poisson("c", scale("rate", 2)[z], observed=rng.poisson(1 + 2 * runs(n)))
     return TWO
 
@@ -489,7 +538,12 @@ def chain_with_covariates(n, rng):
     leave = pt.sigmoid(pm.Normal("a", -1, 1, shape=2) + pm.Normal("b") * rng.normal(size=(n, 1)))
     move = pt.stack([pt.stack([1 - leave[:, 0], leave[:, 0]], 1), pt.stack([leave[:, 1], 1 - leave[:, 1]], 1)], 1)
     z = chain(n, np.array([[0.5, 0.5], [0.9, 0.1]]), move, [2, n - 2])
-    pm.MvNormal("y", means((2, 2))[z], pm.Wishart("cov", 6, np.eye(2) / 3), observed=rng.normal(3 * runs(n)[:, None], size=(n, 2)))
+    pm.MvNormal(
+        "y",
+        means((2, 2))[z],
+        pm.Wishart("cov", 6, np.eye(2) / 3),
+        observed=rng.normal(3 * runs(n)[:, None], size=(n, 2)),
+    )
     return TWO
 
 

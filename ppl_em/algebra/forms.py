@@ -127,7 +127,11 @@ def slacks(log_densities: Symbolic) -> Symbolic:
 
     def parts(node: int) -> tuple[int, list[int], int]:
         store = graph.store
-        return store.op[node], list(store.left[store.start[node] : store.start[node + 1]]), store.right[store.start[node]]
+        return (
+            store.op[node],
+            list(store.left[store.start[node] : store.start[node + 1]]),
+            store.right[store.start[node]],
+        )
 
     def in_density(node: int) -> Iterator[tuple[int, int]]:
         op, operands, _ = parts(node)

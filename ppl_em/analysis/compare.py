@@ -52,7 +52,9 @@ class Comparison:
         return write_report(self, Path(folder), title)
 
     def __repr__(self) -> str:
-        return "\n\n".join([self.verdict, *map(str, self.findings), self.table.to_string(float_format="{:.4g}".format, max_rows=60)])
+        return "\n\n".join(
+            [self.verdict, *map(str, self.findings), self.table.to_string(float_format="{:.4g}".format, max_rows=60)]
+        )
 
 
 def compare(model: Any, *, weights: Any = None, draws: int = 1000, chains: int = 4, seed: Any = SEED) -> Comparison:

@@ -40,7 +40,9 @@ def _convergence(fit: EMFit) -> Iterator[Finding]:
     if not fit.converged:
         yield Finding("not_converged", f"EM did not converge: {causes[best.status]}. Do not use these estimates.")
     elif fit.information.is_saddle:
-        yield Finding("not_converged", "EM stopped on a saddle, not a maximum. Try more starts, and do not use these estimates.")
+        yield Finding(
+            "not_converged", "EM stopped on a saddle, not a maximum. Try more starts, and do not use these estimates."
+        )
 
 
 def _identification(fit: EMFit) -> Iterator[Finding]:
@@ -78,7 +80,10 @@ def _boundaries(fit: EMFit) -> Iterator[Finding]:
         yield Finding(
             "boundary",
             f"{len(labels)} estimate{'s lie' if len(labels) > 1 else ' lies'} on a boundary ({shown}). "
-            + ("The posterior density is unbounded at that edge, so it has no mode, but it can still be sampled. " * bool(unbounded))
+            + (
+                "The posterior density is unbounded at that edge, so it has no mode, but it can still be sampled. "
+                * bool(unbounded)
+            )
             + "No standard error holds there, and the other errors treat these values as known. Use the posterior interval.",
             labels,
         )
@@ -96,14 +101,21 @@ def _collapses(fit: EMFit) -> Iterator[Finding]:
     collapsed = [end for end in ends if end.status == Status.COLLAPSED]
     if len(collapsed) >= COLLAPSED_FROM * len(ends):
         account = describe_collapse(fit.reading, collapsed[0])
-        yield Finding("degenerate", f"{len(collapsed)} of {len(ends)} starts collapsed and were set aside. In one, {account}")
+        yield Finding(
+            "degenerate", f"{len(collapsed)} of {len(ends)} starts collapsed and were set aside. In one, {account}"
+        )
 
 
 def _empty_states(fit: EMFit) -> Iterator[Finding]:
     for part, shares in zip(fit.problem.parts, fit.problem.responsibilities(fit.values), strict=True):
         sizes = part.weights @ shares if len(part.weights) else shares.sum(axis=0)
         empty = np.flatnonzero((sizes < _EMPTY_BELOW) & part.possible.any(axis=0))
-        if len(part.latents) == 1 and len(empty) and part.size >= 5 * part.states and part.latents[0].by_state.ndim == 1:
+        if (
+            len(part.latents) == 1
+            and len(empty)
+            and part.size >= 5 * part.states
+            and part.latents[0].by_state.ndim == 1
+        ):
             states = listed([str(part.latents[0].by_state[state]) for state in empty])
             yield Finding(
                 "degenerate",
@@ -117,7 +129,9 @@ def _optima(fit: EMFit) -> Iterator[Finding]:
     rivals = [run for run in fit.search.finalists[1:] if run.objective > fit.search.best.objective - RIVAL_WITHIN]
     lonely = len(optima) > 1 and len(optima[0]) == 1
     if lonely or any(run.status == Status.CONVERGED for run in rivals):
-        reached = listed([f"{optima[0][0].objective - group[0].objective:.3g} lower ({len(group)})" for group in optima[1:]], 4)
+        reached = listed(
+            [f"{optima[0][0].objective - group[0].objective:.3g} lower ({len(group)})" for group in optima[1:]], 4
+        )
         advice = (
             "The best was reached only once, so a better one may exist: raise `starts`."
             if lonely

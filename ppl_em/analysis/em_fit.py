@@ -56,7 +56,10 @@ class EMFit:
         self.problem, self.screening = search.engine.problem, starts.engine.problem
         self.objective = "likelihood" if self.problem.prior is None else "posterior"
         self.loglik = float(search.best.point.expectation.loglik)
-        self.n_parameters, self.n_units = reading.space.n_free, sum(part.informative_size for part in self.problem.parts)
+        self.n_parameters, self.n_units = (
+            reading.space.n_free,
+            sum(part.informative_size for part in self.problem.parts),
+        )
         self.status, self.converged = str(search.best.status), search.best.status == Status.CONVERGED
         self.passes = search.passes
 
@@ -69,7 +72,10 @@ class EMFit:
         self._starts.rng = np.random.default_rng(self._seeds[0])
         _ = self._starts.base
         self._starts.rng = np.random.default_rng(self._seeds[0])
-        return [self._starts.jittered(self._starts.draw(2 * n, climbed=False), 0.5, everything=count > 1) for n in range(count)]
+        return [
+            self._starts.jittered(self._starts.draw(2 * n, climbed=False), 0.5, everything=count > 1)
+            for n in range(count)
+        ]
 
     @_lazy
     def _generic(self) -> np.ndarray:
@@ -129,7 +135,9 @@ class EMFit:
     def trace(self) -> xr.Dataset:
         """The winning start's path along `step`, with its `objective` as a coordinate. Step 0 is the start."""
         quantities, best = self.reading.quantities.summarised, self.search.best
-        path = labelled(quantities, quantities.program.each(self.in_order(np.array(best.path))), {"step": range(len(best.path))})
+        path = labelled(
+            quantities, quantities.program.each(self.in_order(np.array(best.path))), {"step": range(len(best.path))}
+        )
         return path.assign_coords({"objective" if "objective" not in path else "_objective": ("step", best.heights)})
 
     @_lazy
@@ -151,7 +159,9 @@ class EMFit:
         program, rng = self.reading.quantities.program, np.random.default_rng(self._seeds[1])
         if self.converged and self.objective == "likelihood" and self.information.is_regular:
             return self.n_parameters, np.zeros(program.shape, bool)
-        return structural(self.reading.problem, self.generic_points(3), lambda at: self.reading.simulated(at, rng), program, rng)
+        return structural(
+            self.reading.problem, self.generic_points(3), lambda at: self.reading.simulated(at, rng), program, rng
+        )
 
     def summarised(self, flat: np.ndarray) -> np.ndarray:
         """Leave out the derived quantities that are too large to list."""
@@ -166,7 +176,9 @@ class EMFit:
     @_lazy
     def identifiability(self) -> Identifiability:
         rank, undetermined = self._structure
-        return Identifiability(rank, self.n_parameters, self.labels_where(undetermined), self.labels_where(~undetermined))
+        return Identifiability(
+            rank, self.n_parameters, self.labels_where(undetermined), self.labels_where(~undetermined)
+        )
 
     @_lazy
     def errors(self) -> Errors:
@@ -199,7 +211,9 @@ class EMFit:
     def table(self) -> pd.DataFrame:
         """A row for each scalar, with the columns `em` and `em_se`."""
         quantities = self.reading.quantities.summarised
-        return pd.DataFrame({"em": quantities.program(self.values), "em_se": self.summarised(self.errors.standard)}, quantities.labels)
+        return pd.DataFrame(
+            {"em": quantities.program(self.values), "em_se": self.summarised(self.errors.standard)}, quantities.labels
+        )
 
     def explain(self) -> str:
         """What was derived: each latent and its unit, each parameter's update, and the label symmetries."""

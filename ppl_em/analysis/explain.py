@@ -22,27 +22,40 @@ def explanation(reading: Reading, m_step: MStep, swaps: Sequence[Swap], exact: S
     lines.append("Updates in the M step")
     for parameter in reading.space.parameters:
         methods = Counter(m_step.method_of(place) for place in parameter.places)
-        described = [method if len(methods) == 1 else f"{method} for {count} values" for method, count in methods.items()]
+        described = [
+            method if len(methods) == 1 else f"{method} for {count} values" for method, count in methods.items()
+        ]
         lines.append(f"  {parameter.name}: {'; '.join(described)}")
     if reading.space.slack is not None:
         bound = listed(reading.space.names_of(reading.space.slack.inputs))
         lines.append(f"  A constrained Newton step replaces any update that would break the constraints on {bound}.")
     if potentials := [potential.name for potential in reading.variables.model.potentials]:
-        lines.append(f"  Potentials count as part of the prior, and as constraints where they are minus infinity: {listed(potentials)}.")
+        lines.append(
+            f"  Potentials count as part of the prior, and as constraints where they are minus infinity: {listed(potentials)}."
+        )
     lines.append("Label symmetries")
     for latent in dict.fromkeys(swap.latent for swap in swaps):
         own = [swap for swap in swaps if swap.latent == latent]
         labels = sorted({label for swap in own for label in swap.labels})
         pairs = listed([f"{a} with {b}" for a, b in (swap.labels for swap in own)])
-        which = f"any order of the labels {listed(list(map(str, labels)), 8)}" if len(own) == len(labels) * (len(labels) - 1) // 2 else f"swapping {pairs}"
+        which = (
+            f"any order of the labels {listed(list(map(str, labels)), 8)}"
+            if len(own) == len(labels) * (len(labels) - 1) // 2
+            else f"swapping {pairs}"
+        )
         kept = all(swap in exact for swap in own)
-        lines.append(f"  {latent}: {which} gives the same likelihood" + (" and prior" if kept else ", but the prior or a constraint tells them apart"))
+        lines.append(
+            f"  {latent}: {which} gives the same likelihood"
+            + (" and prior" if kept else ", but the prior or a constraint tells them apart")
+        )
     return "\n".join(lines + ["  none"] * (not swaps))
 
 
 def _structure(group: Group, part: Part) -> str:
     if isinstance(part, Split):
-        tables = f"{part.counts.shape[-1]} totals" + (f" in each of {part.repeats.size} tables" if part.repeats.size > 1 else "")
+        tables = f"{part.counts.shape[-1]} totals" + (
+            f" in each of {part.repeats.size} tables" if part.repeats.size > 1 else ""
+        )
         split = f"{part.latent}: a split of the counts in {part.name}, {len(part.into)} cells merged into {tables}"
         return f"{split if part.latent else f'no latent: {part.name} has {tables}'}; the unit is one of {part.size:g} cases"
     distinct = f"{group.units} units" + (f", {part.units} of them distinct" if part.units < group.units else "")
@@ -52,12 +65,18 @@ def _structure(group: Group, part: Part) -> str:
     if group.kind == "chain":
         return f"{names}: a Markov chain over {part.states} states; the unit is a step ({group.units} steps in {(part.move < 0).sum()} sequences)"  # type: ignore[attr-defined]
     kind = "the choice that its mixture implies," if group.kind == "mixture" else "a choice"
-    unit = {None: "one element", Latent.WHOLE: "the whole"}.get(latent.unit_axis, f"one index along axis {latent.unit_axis}")
+    unit = {None: "one element", Latent.WHOLE: "the whole"}.get(
+        latent.unit_axis, f"one index along axis {latent.unit_axis}"
+    )
     joint = "joint " * (len(part.latents) > 1 or latent.by_state.ndim > 1)
     return f"{names}: {kind} among {part.states} {joint}states; the unit is {unit} ({distinct})"
 
 
 def _observations(part: Part) -> list[str]:
-    factors = [factor for factor in part.factors if factor.observed and not np.all([a.constant.all() for a in factor.arguments])]
+    factors = [
+        factor
+        for factor in part.factors
+        if factor.observed and not np.all([a.constant.all() for a in factor.arguments])
+    ]
     families = ("PyMC's own log density" if type(f.family) is Given else type(f.family).__name__ for f in factors)
     return list(dict.fromkeys(f"{factor.name}: {family}" for factor, family in zip(factors, families, strict=True)))

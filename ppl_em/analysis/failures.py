@@ -20,7 +20,11 @@ def describe_collapse(reading: Reading, climb: Climb) -> str:
     values = site.values.reshape(len(group.unit[site]), -1)[rows]
     state = f"state {collapse.state} of `{part.latents[0].name}`" if part.latents else f"`{site.name}`"
     spread = listed(reading.quantities.labels_of(collapse.places), 4)
-    where = listed([site.describe_row(row) for row in rows[:50]], 4) if len(rows) <= 50 else f"{len(rows)} rows of `{site.name}`"
+    where = (
+        listed([site.describe_row(row) for row in rows[:50]], 4)
+        if len(rows) <= 50
+        else f"{len(rows)} rows of `{site.name}`"
+    )
     distinct, counts = np.unique(values, axis=0, return_counts=True)
     value = ", ".join(f"{number:g}" for number in distinct[counts.argmax()]) if len(rows) else ""
     if len(rows) and counts.max() >= max(10, 0.9 * len(rows)):
@@ -42,12 +46,16 @@ def _invalid_arguments(reading: Reading, points: list[np.ndarray]) -> DataError 
     by_part = zip(*(problem.coefficients(values) for values in points), strict=True)
     for group, part, coefficients in zip(reading.layout.groups, problem.parts, by_part, strict=True):
         for index, factor in enumerate(part.factors):
-            invalid = ~np.any([(part.cells(index, at.natural) < np.inf).all(axis=(1, 2)) for at in coefficients], axis=0)
+            invalid = ~np.any(
+                [(part.cells(index, at.natural) < np.inf).all(axis=(1, 2)) for at in coefficients], axis=0
+            )
             if invalid.any():
                 affected = np.zeros(part.units, bool)
                 affected[factor.unit[invalid[factor.group]]] = True
                 units = part.for_users(affected)
-                where = f" in {units.sum()} of {group.units} units, starting with unit {units.argmax()}" * bool(units.any())
+                where = f" in {units.sum()} of {group.units} units, starting with unit {units.argmax()}" * bool(
+                    units.any()
+                )
                 return DataError(
                     f"The arguments of `{factor.name}` are NaN or outside their range{where}. Look for a missing or "
                     "infinite covariate, or keep the arguments in range with a link such as `exp` or `sigmoid`."
@@ -57,7 +65,9 @@ def _invalid_arguments(reading: Reading, points: list[np.ndarray]) -> DataError 
 
 def check_possible(reading: Reading) -> None:
     """Refuse data that no state and no parameter values could have produced."""
-    if reading.problem.holds_nan and (invalid := _invalid_arguments(reading, [reading.space.arbitrary(seed) for seed in range(5)])):
+    if reading.problem.holds_nan and (
+        invalid := _invalid_arguments(reading, [reading.space.arbitrary(seed) for seed in range(5)])
+    ):
         raise invalid
     for group, part in zip(reading.layout.groups, reading.problem.parts, strict=True):
         if not (part.natural.numbers == -np.inf).any():
@@ -67,7 +77,11 @@ def check_possible(reading: Reading) -> None:
             unit = int(impossible.argmax())
             sites = [site for site in group.unit if not site.is_latent]
             rows = [site.describe_row(row) for site in sites for row in np.flatnonzero(group.unit[site] == unit)]
-            what = f"count {unit} of `{sites[0].name}`" if group.kind == "split" else listed([f"`{row}`" for row in rows], 4)
+            what = (
+                f"count {unit} of `{sites[0].name}`"
+                if group.kind == "split"
+                else listed([f"`{row}`" for row in rows], 4)
+            )
             raise DataError(
                 f"The model gives {what} a probability of zero in every latent state, whatever the parameters. Correct "
                 "the data, or loosen the fixed zeros in the model."

@@ -73,7 +73,9 @@ def fit_em(
         count = 1 if starts is None and given else starts
         fit = run_em(reading, objective, np.random.default_rng(seed), given, count, accelerate, max_passes)
     if not fit.converged:
-        warnings.warn(f"EM did not converge: {fit.status}. The estimates are not an optimum.", EstimateWarning, stacklevel=2)
+        warnings.warn(
+            f"EM did not converge: {fit.status}. The estimates are not an optimum.", EstimateWarning, stacklevel=2
+        )
     return fit
 
 
@@ -116,7 +118,9 @@ def _guard_optimum(reading: Reading, best: Climb) -> None:
         behind = best.path[max(int(np.searchsorted(best.heights, height)) - 1, 0)]
         origin, end = space.to_coordinates(behind), space.to_coordinates(best.values)
         between = (space.at(origin + share * (end - origin)) for share in 2.0 ** np.arange(-60, 1))
-        reading.guard(next((v for v in between if best.engine.problem.expect(v).objective > height), best.values), likely=True)
+        reading.guard(
+            next((v for v in between if best.engine.problem.expect(v).objective > height), best.values), likely=True
+        )
 
 
 def _from_init(reading: Reading, init: Mapping[str, Any], starts: Starts) -> np.ndarray:
@@ -129,10 +133,14 @@ def _from_init(reading: Reading, init: Mapping[str, Any], starts: Starts) -> np.
         try:
             values[parameter.index] = np.broadcast_to(np.asarray(init[parameter.name], float), parameter.index.shape)
         except ValueError as error:
-            raise ModelError(f"`init` for `{parameter.name}` must be numbers of the shape {parameter.index.shape}.") from error
+            raise ModelError(
+                f"`init` for `{parameter.name}` must be numbers of the shape {parameter.index.shape}."
+            ) from error
     inside = space.at(space.to_coordinates(space.clipped(values)))
     outside = np.flatnonzero(~np.isclose(inside, values, rtol=1e-5, atol=1e-8))
     if len(outside) or not space.allows(values):
         name = space.names_of(outside if len(outside) else space.slack.inputs)[0]  # type: ignore[union-attr]
-        raise ModelError(f"`init` for `{name}` is outside its support or breaks its constraints. Give values that it can take.")
+        raise ModelError(
+            f"`init` for `{name}` is outside its support or breaks its constraints. Give values that it can take."
+        )
     return np.where(space.boxed, space.clipped(values), inside)

@@ -34,6 +34,10 @@ def most_likely_states(reading: Reading, values: np.ndarray) -> xr.Dataset:
     arrays = {}
     for part, at in zip(reading.problem.parts, reading.problem.coefficients(values), strict=True):
         for latent in part.latents:
-            best = part.most_likely_path(at) if isinstance(part, Chain) else part.for_users(part.log_evidence(at).argmax(axis=1))
+            best = (
+                part.most_likely_path(at)
+                if isinstance(part, Chain)
+                else part.for_users(part.log_evidence(at).argmax(axis=1))
+            )
             arrays[latent.name] = _array(reading, latent.name, latent.arranged(latent.by_state[best]))
     return xr.Dataset(arrays)

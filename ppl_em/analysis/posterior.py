@@ -53,7 +53,10 @@ class Groundwork:
 
     def __init__(self, reading: Reading, seed: Any) -> None:
         self.reading = reading
-        first, self._rng, self._map_rng, self._nuts_rng = np.random.default_rng(seed), *np.random.default_rng(seed).spawn(3)
+        first, self._rng, self._map_rng, self._nuts_rng = (
+            np.random.default_rng(seed),
+            *np.random.default_rng(seed).spawn(3),
+        )
         self.likelihood: EMFit | ModelError
         try:
             self.likelihood = run_em(reading, "likelihood", first, [])
@@ -81,7 +84,9 @@ class Groundwork:
         """The posterior's optima, best first, less any that is a better one under other labels."""
         fit, kept = self.penalised, [self.penalised.values]
         for run in fit.search.finalists[1:]:
-            if len(kept) < _OPTIMA_CARRIED and not any(is_relabelling(fit.screening, run.values, other) for other in kept):
+            if len(kept) < _OPTIMA_CARRIED and not any(
+                is_relabelling(fit.screening, run.values, other) for other in kept
+            ):
                 kept.append(self._favoured(run.values, fit.swaps))
         return kept
 
@@ -101,7 +106,13 @@ class Groundwork:
         runs = sample_modes(density, modes, fit.swaps if fit.identifiability.identified else [], draws, chains, rng)
         values, statistics = mixed_by_mass(runs, rng)
         flat = quantities.program.each(values.reshape(draws * chains, -1)).reshape(chains, draws, -1)
-        own = [flat] if len(runs) == 1 else [quantities.program.each(r.chains.values.reshape(draws * chains, -1)).reshape(flat.shape) for r in runs]
+        own = (
+            [flat]
+            if len(runs) == 1
+            else [
+                quantities.program.each(r.chains.values.reshape(draws * chains, -1)).reshape(flat.shape) for r in runs
+            ]
+        )
         checks = [diagnose(each, run.chains.statistics["diverging"]) for each, run in zip(own, runs, strict=True)]
         worst = Convergence(np.max([c.r_hat for c in checks], axis=0), np.min([c.ess_bulk for c in checks], axis=0),
                             int(statistics["diverging"].sum()), chains, draws)  # fmt: skip
@@ -126,7 +137,9 @@ def _observed_data(reading: Reading) -> xr.Dataset:
     return xr.Dataset(arrays)
 
 
-def _sampling_findings(runs: list[Run], draws: list[np.ndarray], checks: Convergence, labels: list[str]) -> Iterator[Finding]:
+def _sampling_findings(
+    runs: list[Run], draws: list[np.ndarray], checks: Convergence, labels: list[str]
+) -> Iterator[Finding]:
     if checks.troubled:
         unmixed = tuple(labels[index] for index in np.flatnonzero(checks.unmixed))
         signs = [f"{checks.divergences} draws diverged"] * checks.diverged + [
@@ -137,8 +150,15 @@ def _sampling_findings(runs: list[Run], draws: list[np.ndarray], checks: Converg
         yield Finding("sampler_trouble", message, unmixed)
     if len(runs) > 1:
         means = np.array([own.mean(axis=(0, 1)) for own in draws])
-        index = int(np.nan_to_num(np.ptp(means, axis=0) / np.mean([own.std(axis=(0, 1)) for own in draws], axis=0)).argmax())
-        shares = listed([f"{run.mass:.0%} of the mass with {labels[index]} near {mean[index]:.3g}" for run, mean in zip(runs, means, strict=True)])
+        index = int(
+            np.nan_to_num(np.ptp(means, axis=0) / np.mean([own.std(axis=(0, 1)) for own in draws], axis=0)).argmax()
+        )
+        shares = listed(
+            [
+                f"{run.mass:.0%} of the mass with {labels[index]} near {mean[index]:.3g}"
+                for run, mean in zip(runs, means, strict=True)
+            ]
+        )
         message = (
             f"The posterior has {len(runs)} separate modes: about {shares}. The draws mix them in those proportions, which "
             "come from Laplace's approximation, and no one point sums them up. Summarise by `sample_stats.mode`."
@@ -159,7 +179,9 @@ def fit_map(model: Any, *, weights: Any = None, seed: Any = SEED) -> MAPFit:
         return Groundwork(read(model, weights), seed).map()
 
 
-def sample_posterior(model: Any, *, weights: Any = None, draws: int = 1000, chains: int = 4, seed: Any = SEED) -> xr.DataTree:
+def sample_posterior(
+    model: Any, *, weights: Any = None, draws: int = 1000, chains: int = 4, seed: Any = SEED
+) -> xr.DataTree:
     """Draw from the posterior by NUTS, with the latents summed out and the labels aligned with EM's.
 
     Diagnostics always run. Their results are in the attributes of the `posterior` group, and trouble that a

@@ -21,7 +21,9 @@ class Convergence:
 
     @property
     def unmixed(self) -> np.ndarray:
-        return (self.r_hat > MOST_R_HAT) | (self.ess_bulk < min(FEWEST_EFFECTIVE_PER_CHAIN, self.draws / 10) * self.chains)
+        return (self.r_hat > MOST_R_HAT) | (
+            self.ess_bulk < min(FEWEST_EFFECTIVE_PER_CHAIN, self.draws / 10) * self.chains
+        )
 
     @property
     def diverged(self) -> bool:

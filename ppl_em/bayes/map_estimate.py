@@ -17,7 +17,9 @@ from ppl_em.reader.reading import Reading
 
 # With more rows times states than this, compiling the graph takes less time than interpreting it.
 _COMPILED_FROM = 2_000_000
-_INTERPRETED = Mode(linker="py", optimizer=RewriteDatabaseQuery(include=["merge", "batched_vector_b_solve_to_matrix_b_solve"]))
+_INTERPRETED = Mode(
+    linker="py", optimizer=RewriteDatabaseQuery(include=["merge", "batched_vector_b_solve_to_matrix_b_solve"])
+)
 
 
 class Optimum(NamedTuple):
@@ -55,7 +57,9 @@ def _found_from(start: np.ndarray, model: Any, space: Space, compiled: bool, use
 def pymc_map(reading: Reading, starts: Sequence[np.ndarray]) -> Optimum:
     """The best of `pm.find_MAP` from each start."""
     model, space = reading.marginal(), reading.space
-    compiled = sum(len(g.tracers) * len(unit) for g in reading.layout.groups for unit in g.unit.values()) > _COMPILED_FROM
+    compiled = (
+        sum(len(g.tracers) * len(unit) for g in reading.layout.groups for unit in g.unit.values()) > _COMPILED_FROM
+    )
     # PyMC's gradient is NaN for a value outside one component's support, and slow for incomplete Gamma functions.
     for use_grad in (False,) if reading.has_special_functions and not compiled else (True, False):
         found = [_found_from(start, model, space, compiled, use_grad) for start in starts]

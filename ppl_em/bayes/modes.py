@@ -36,7 +36,9 @@ def find_modes(reading: Reading, density: Density, optima: Sequence[np.ndarray],
     engine = engine_for(posterior.with_prior(posterior.prior.times(reading.unconstrained.log_jacobian)))
     climbs = []
     for values in optima:
-        bounded = np.isfinite(space.lower) & (np.isfinite(space.upper) | space.on_simplex | (values - space.lower < 1e-30))
+        bounded = np.isfinite(space.lower) & (
+            np.isfinite(space.upper) | space.on_simplex | (values - space.lower < 1e-30)
+        )
         for start in (np.where(bounded, 0.99 * values + 0.01 * interior, values), 0.9 * values + 0.1 * interior):
             climb = Climb(engine, start)
             climb.run(500, 1e-4)
@@ -44,7 +46,9 @@ def find_modes(reading: Reading, density: Density, optima: Sequence[np.ndarray],
                 climbs.append(climb)
                 break
     if not climbs:
-        raise ModelError("The posterior density is not finite near any of EM's optima. Check the priors against the data.")
+        raise ModelError(
+            "The posterior density is not finite near any of EM's optima. Check the priors against the data."
+        )
     leaders = [group[0] for group in by_optimum([climb for climb in climbs if climb.usable] or climbs)]
     modes = []
     for climb in (leader for leader in leaders[:_MOST_WEIGHED] if leader.objective > leaders[0].objective - _FAR_BELOW):

@@ -27,7 +27,9 @@ class Chains(NamedTuple):
     statistics: dict[str, np.ndarray]
 
 
-def run_chains(density: Density, mode: Mode, draws: int, chains: int, effort: Effort, rng: np.random.Generator) -> Chains:
+def run_chains(
+    density: Density, mode: Mode, draws: int, chains: int, effort: Effort, rng: np.random.Generator
+) -> Chains:
     # It takes seconds to import, which a script that only runs EM should not pay.
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
@@ -41,12 +43,16 @@ def run_chains(density: Density, mode: Mode, draws: int, chains: int, effort: Ef
     def start(seed: Any) -> np.ndarray:
         """A draw from the Normal approximation, drawn in towards the mode where that approximation is poor."""
         point, top = np.random.default_rng(seed).normal(size=size), whitened(np.zeros(size))[0]
-        return next((p for p in point * 0.5 ** np.arange(40)[:, None] if whitened(p)[0] > top - 2 * size - 5), 0 * point)
+        return next(
+            (p for p in point * 0.5 ** np.arange(40)[:, None] if whitened(p)[0] > top - 2 * size - 5), 0 * point
+        )
 
     def expanding(*seeds: Any) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         return lambda point: {"point": np.array(point)}
 
-    model = from_pyfunc(size, lambda: whitened, expanding, [np.dtype(float)], [(size,)], ["point"], make_initial_point_fn=start)
+    model = from_pyfunc(
+        size, lambda: whitened, expanding, [np.dtype(float)], [(size,)], ["point"], make_initial_point_fn=start
+    )
     trace = nutpie.sample(
         model,
         draws=draws * effort.thin,

@@ -10,7 +10,9 @@ from ppl_em.likelihood.symmetry import Swap
 _CLOSE_CALL = 4.0
 
 
-def aligned(draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, float]:
+def aligned(
+    draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Swap each row's labels for as long as that brings it nearer the reference. Also gives the share of close calls."""
 
     def distance(rows: np.ndarray) -> np.ndarray:
@@ -29,7 +31,9 @@ def aligned(draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, sca
     return draws, float((margin < _CLOSE_CALL).mean())
 
 
-def relabelled(draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, float]:
+def relabelled(
+    draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Align the draws, then again by the spread that they have once aligned."""
     for _ in range(2):
         draws, close_calls = aligned(draws, swaps, reference, np.where(scale > 0, scale, np.inf))

@@ -37,7 +37,9 @@ def sample_modes(
     for mode in modes:
         run = _sampled(density, mode, swaps, draws, chains, rng)
         for index, other in enumerate(runs):
-            own = relabelled(_flat(run.chains), swaps, _flat(other.chains).mean(axis=0), _flat(other.chains).std(axis=0))[0]
+            own = relabelled(
+                _flat(run.chains), swaps, _flat(other.chains).mean(axis=0), _flat(other.chains).std(axis=0)
+            )[0]
             both = np.concatenate([other.chains.values, own.reshape(run.chains.values.shape)])
             if np.nanmax(diagnose(both, np.zeros(0)).r_hat) < max(_SAME_R_HAT, np.nanmax(other.convergence.r_hat)):
                 runs[index] = Run(other.mass + run.mass, other.chains, other.convergence, other.close_calls)
@@ -52,7 +54,9 @@ def _flat(chains: Chains) -> np.ndarray:
     return chains.values.reshape(-1, chains.values.shape[-1])
 
 
-def _sampled(density: Density, mode: Mode, swaps: Sequence[Swap], draws: int, chains: int, rng: np.random.Generator) -> Run:
+def _sampled(
+    density: Density, mode: Mode, swaps: Sequence[Swap], draws: int, chains: int, rng: np.random.Generator
+) -> Run:
     scale = density.values(mode.position + rng.normal(size=(200, len(mode.root))) @ mode.root.T * 0.1).std(axis=0) * 10
     for effort in EFFORTS:
         sampled, close_calls = run_chains(density, mode, draws, chains, effort, rng), 0.0
@@ -73,5 +77,7 @@ def mixed_by_mass(runs: Sequence[Run], rng: np.random.Generator) -> Chains:
     shape = runs[0].chains.values.shape[:2]
     which = rng.choice(len(runs), shape, p=[run.mass for run in runs])
     index = (which, *np.indices(shape))
-    statistics = {name: np.stack([run.chains.statistics[name] for run in runs])[index] for name in runs[0].chains.statistics}
+    statistics = {
+        name: np.stack([run.chains.statistics[name] for run in runs])[index] for name in runs[0].chains.statistics
+    }
     return Chains(np.stack([run.chains.values for run in runs])[index], statistics | {"mode": which})

@@ -21,7 +21,9 @@ from ppl_em.report.files import write_atomically
 
 def _built(module: ModuleType, arguments: argparse.Namespace) -> tuple[Any, Any]:
     """The model on its data, and the weights."""
-    options = {name.removeprefix("model."): value for name, value in vars(arguments).items() if name.startswith("model.")}
+    options = {
+        name.removeprefix("model."): value for name, value in vars(arguments).items() if name.startswith("model.")
+    }
     if arguments.data is None and not hasattr(module, "example"):
         raise DataError("This model file has no `example()` data. Give it a table with `--data FILE`.")
     data, weights = None if arguments.data is None else read_table(arguments.data), None
@@ -31,7 +33,10 @@ def _built(module: ModuleType, arguments: argparse.Namespace) -> tuple[Any, Any]
             wanted = {option.name for option in model_files.options_of(module.example, skip=0)}
             data = module.example(**{name: value for name, value in options.items() if name in wanted})
         if arguments.weights is not None:
-            data, weights = data.drop(columns=columns.find(data, arguments.weights)), columns.numbers(data, arguments.weights)
+            data, weights = (
+                data.drop(columns=columns.find(data, arguments.weights)),
+                columns.numbers(data, arguments.weights),
+            )
         return module.model(data, **options), weights
 
 
@@ -54,7 +59,9 @@ def run(module: ModuleType, arguments: argparse.Namespace) -> None:
         folder = arguments.out or Path("reports", name)
         # A folder that cannot be made should fail before the work, not after it.
         folder.mkdir(parents=True, exist_ok=True)
-        comparison = compare(model, weights=weights, draws=arguments.draws, chains=arguments.chains, seed=arguments.seed)
+        comparison = compare(
+            model, weights=weights, draws=arguments.draws, chains=arguments.chains, seed=arguments.seed
+        )
         if not arguments.json:
             output.show_comparison(comparison)
         report = comparison.save(folder, title=name)

@@ -37,19 +37,30 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     listing = commands.add_parser("list", help="show the shipped models")
     fit = commands.add_parser("fit", help="fit by EM, with standard errors and findings", allow_abbrev=False)
     compare = commands.add_parser("compare", help="fit by EM, MAP and NUTS, and write a report", allow_abbrev=False)
-    for command, out in ((fit, "also write fit.json into this folder"), (compare, "the folder for report.html (default: reports/MODEL)")):
+    for command, out in (
+        (fit, "also write fit.json into this folder"),
+        (compare, "the folder for report.html (default: reports/MODEL)"),
+    ):
         command.add_argument("model", help="a name from `ppl-em list`, or the path of a model file")
-        command.add_argument("--data", type=Path, metavar="FILE", help="a CSV table (default: the model's example data)")
+        command.add_argument(
+            "--data", type=Path, metavar="FILE", help="a CSV table (default: the model's example data)"
+        )
         command.add_argument("--weights", metavar="COLUMN", help="the column with each row's frequency")
         command.add_argument("--out", type=Path, metavar="DIR", help=out)
         command.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="(default: 0)")
     for command in (listing, fit, compare):
         command.add_argument("--json", action="store_true", help="print one JSON object, and nothing else")
-    fit.add_argument("--objective", choices=("likelihood", "posterior"), default="likelihood", help="(default: likelihood)")
+    fit.add_argument(
+        "--objective", choices=("likelihood", "posterior"), default="likelihood", help="(default: likelihood)"
+    )
     fit.add_argument("--starts", type=_at_least(1), metavar="N", help="(default: more, the more optima turn up)")
-    fit.add_argument("--max-passes", type=_at_least(1), default=10_000, metavar="N", help="for each start (default: 10000)")
+    fit.add_argument(
+        "--max-passes", type=_at_least(1), default=10_000, metavar="N", help="for each start (default: 10000)"
+    )
     fit.add_argument("--explain", action="store_true", help="show what was derived from the model")
-    compare.add_argument("--draws", type=_at_least(10), default=1000, metavar="N", help="for each chain (default: 1000)")
+    compare.add_argument(
+        "--draws", type=_at_least(10), default=1000, metavar="N", help="for each chain (default: 1000)"
+    )
     compare.add_argument("--chains", type=_at_least(1), default=4, metavar="N", help="(default: 4)")
     return parser, {"fit": fit, "compare": compare}
 
@@ -58,14 +69,23 @@ def _model_named(words: Sequence[str]) -> str | None:
     """The first word after the command that is neither an option nor an option's value."""
     switches = {"--json", "--explain", "--help", "-h", "fit", "compare"}
     pairs = zip(words, words[1:], strict=False)
-    return next((w for before, w in pairs if not w.startswith("-") and (before in switches or "=" in before or before[:1] != "-")), None)
+    return next(
+        (
+            w
+            for before, w in pairs
+            if not w.startswith("-") and (before in switches or "=" in before or before[:1] != "-")
+        ),
+        None,
+    )
 
 
 def _list(as_json: bool) -> None:
     import json
 
     models = model_files.catalogue()
-    print(json.dumps({"models": models}) if as_json else "\n".join(f"{name:21}{story}" for name, story in models.items()))
+    print(
+        json.dumps({"models": models}) if as_json else "\n".join(f"{name:21}{story}" for name, story in models.items())
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

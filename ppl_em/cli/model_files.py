@@ -44,9 +44,15 @@ def load(name: str) -> ModuleType:
     shipped, path = catalogue(), Path(name).resolve()
     if name in shipped:
         return import_module(f"ppl_em.models.{name}")
-    if not path.is_file() or (spec := util.spec_from_file_location(f"ppl_em_user_{path.stem}", path)) is None or spec.loader is None:
+    if (
+        not path.is_file()
+        or (spec := util.spec_from_file_location(f"ppl_em_user_{path.stem}", path)) is None
+        or spec.loader is None
+    ):
         guess = "".join(f" Did you mean `{close}`?" for close in get_close_matches(name, shipped, 1))
-        raise ModelError(f"`{name}` is neither a shipped model nor a Python file.{guess} `ppl-em list` shows the models.")
+        raise ModelError(
+            f"`{name}` is neither a shipped model nor a Python file.{guess} `ppl-em list` shows the models."
+        )
     module = sys.modules[spec.name] = util.module_from_spec(spec)
     # As for a script, modules beside the file can be imported.
     sys.path.append(str(path.parent))
@@ -68,12 +74,16 @@ def add_options(parser: argparse.ArgumentParser, function: Callable[..., Any]) -
     described = dict(re.findall(r"^(\w+).*\n((?: {4}.+\n?)+)", inspect.getdoc(function) or "", re.MULTILINE))
     for option in options_of(function):
         required = option.default is option.empty
-        text = " ".join(described.get(option.name, "").split()) + ("" if required or option.default is None else f" (default: {option.default})")
+        text = " ".join(described.get(option.name, "").split()) + (
+            "" if required or option.default is None else f" (default: {option.default})"
+        )
         try:
             group.add_argument(f"--{option.name.replace('_', '-')}", dest=f"model.{option.name}", required=required,
                                default=argparse.SUPPRESS, help=text.replace("%", "%%"), **_parsing(option))  # fmt: skip
         except argparse.ArgumentError as error:
-            raise ModelError(f"The model's option `{option.name}` has the name of one of the command's own. Rename it.") from error
+            raise ModelError(
+                f"The model's option `{option.name}` has the name of one of the command's own. Rename it."
+            ) from error
 
 
 def _parsing(option: inspect.Parameter) -> dict[str, Any]:

@@ -82,7 +82,9 @@ def comparison_record(comparison: Comparison) -> dict[str, Any]:
     return fit_record(comparison.em) | {
         "findings": [asdict(finding) for finding in comparison.findings],
         "verdict": comparison.verdict,
-        "table": {label: dict(zip(table.columns, _plain(row.to_numpy()), strict=True)) for label, row in table.iterrows()},
+        "table": {
+            label: dict(zip(table.columns, _plain(row.to_numpy()), strict=True)) for label, row in table.iterrows()
+        },
     }
 
 

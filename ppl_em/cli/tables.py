@@ -31,7 +31,6 @@ def read_table(path: Path) -> pd.DataFrame:
                 skip_blank_lines=separator in text.partition("\n")[0],
                 keep_default_na=False,
                 na_values=_MISSING,
-                float_precision="round_trip",
                 low_memory=False,
             )
     except (ValueError, pd.errors.ParserWarning) as error:

@@ -88,8 +88,14 @@ class Climb:
         if self.engine.problem.prior is not None:
             # A prior that is unbounded at a bound pulls without end on a value that is already there.
             lower, upper = self.space.limits
-            gradient = np.where(((values <= 2 * lower - self.space.lower) & (gradient < 0)) | ((values >= upper) & (gradient > 0)), 0, gradient)
-        return _Point(values, x, expectation, self.space.to_values.pullback(self.space.to_values.run(x)[1], gradient, len(x)))
+            gradient = np.where(
+                ((values <= 2 * lower - self.space.lower) & (gradient < 0)) | ((values >= upper) & (gradient > 0)),
+                0,
+                gradient,
+            )
+        return _Point(
+            values, x, expectation, self.space.to_values.pullback(self.space.to_values.run(x)[1], gradient, len(x))
+        )
 
     def _accept(self, point: _Point) -> None:
         """Move to a point and take the M step from it."""
@@ -115,7 +121,9 @@ class Climb:
         while self.status == Status.RUNNING:
             direction = self._direction()
             # With no history, the steps still to come are a geometric series.
-            self.distance = self._plain / (1 - self._rate) if direction is None else float(self.point.gradient @ direction)
+            self.distance = (
+                self._plain / (1 - self._rate) if direction is None else float(self.point.gradient @ direction)
+            )
             near = max(self.distance, self._plain) < (tolerance if len(self.path) > _PLAIN_STEPS else 1e-8 * tolerance)
             if near or self._quiet > _PATIENCE:
                 if not self._left_bound(max_passes):
@@ -157,7 +165,14 @@ class Climb:
         self._least = self._plain if closer or gained else self._least
         if self.engine.accelerate:
             self._remembered = _remember(
-                self._history, self._remembered, point.x - before.x, length, before.gradient, point.gradient, step, self._step
+                self._history,
+                self._remembered,
+                point.x - before.x,
+                length,
+                before.gradient,
+                point.gradient,
+                step,
+                self._step,
             )
 
     def _leap(self, direction: np.ndarray, max_passes: int) -> tuple[_Point | None, float]:
@@ -167,7 +182,9 @@ class Climb:
             values, loss = self.space.at(here.x + length * direction), np.inf
             if self.space.allows(values):
                 point = self._evaluated(values)
-                if climbs(self.objective, point.expectation.objective, (here.gradient + point.gradient) @ (point.x - here.x)):
+                if climbs(
+                    self.objective, point.expectation.objective, (here.gradient + point.gradient) @ (point.x - here.x)
+                ):
                     return point, length
                 loss = self.objective - point.expectation.objective
             promised = length * self.distance
@@ -187,7 +204,9 @@ class Climb:
                 return True
             values = self.space.at(point.x + np.where(leaving, np.sign(gap) * np.minimum(share * error, 0.3), 0))
             pushed = self._evaluated(values)
-            if pushed.expectation.objective > self.objective + 100 * rounding(self.objective) and self.space.allows(values):
+            if pushed.expectation.objective > self.objective + 100 * rounding(self.objective) and self.space.allows(
+                values
+            ):
                 self._remembered, self._quiet = 0, 0
                 self._accept(pushed)
                 return True

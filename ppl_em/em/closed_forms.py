@@ -63,9 +63,17 @@ class Proportions(ClosedForm):
         complement = alone & (linear.position >= 0) & (linear.weight == -linear.offset[linear.row])
         place[others[linear.row[complement]]] = linear.position[complement]
         in_unit_interval = space.boxed & (space.lower >= 0) & (space.upper <= 1)
-        fits = (place >= 0) & (form.weight > 0) & (in_unit_interval[place] | (space.on_simplex[place] & (form.position >= 0)))
+        fits = (
+            (place >= 0)
+            & (form.weight > 0)
+            & (in_unit_interval[place] | (space.on_simplex[place] & (form.position >= 0)))
+        )
         self.space, self.claimed, self.spoiled = space, place[fits], forms.parameters_of(form.leaf[~fits])
-        self._entries = (place + space.size * (form.position < 0))[fits], form.weight[fits], count[counted][form.row[fits]]
+        self._entries = (
+            (place + space.size * (form.position < 0))[fits],
+            form.weight[fits],
+            count[counted][form.row[fits]],
+        )
 
     def prepare(self, closed: np.ndarray) -> None:
         self._target, self._exponent, counts = (entry[closed[self.claimed]] for entry in self._entries)
@@ -140,7 +148,10 @@ class Locations(ClosedForm):
         self._program_outputs = flatten([term.score for term in terms] + [term.weight for term in terms])
         form = forms.affine(flatten([term.mean for term in terms]))
         fits = (form.position >= 0) & space.boxed[form.position]
-        self._rows, self._separate = used, self._pairs.shape[1] == used and np.bincount(form.row[fits]).max(initial=0) < 2
+        self._rows, self._separate = (
+            used,
+            self._pairs.shape[1] == used and np.bincount(form.row[fits]).max(initial=0) < 2,
+        )
         if not self._separate:
             # Clipping to a bound is the constrained maximum only for a parameter that no other is coupled to.
             fits &= (np.isinf(space.lower) & np.isinf(space.upper))[form.position]
@@ -161,7 +172,9 @@ class Locations(ClosedForm):
             weight = np.bincount(self._column, self._coefficient**2 * sums[self._rows + self._row])
             values[self._places] += score / np.where(weight > _EMPTY, weight, np.inf)
             return
-        normal = _normal_matrix(self._pairs, sums[self._rows :], self._runs, self._column, self._coefficient, len(score))
+        normal = _normal_matrix(
+            self._pairs, sums[self._rows :], self._runs, self._column, self._coefficient, len(score)
+        )
         scale = np.where(normal.diagonal() > _EMPTY, normal.diagonal(), np.inf) ** -0.5
         scaled = normal * scale * scale[:, None]
         # A trace of ridge leaves collinear columns where they are, and does not move the fixed point.
@@ -206,10 +219,19 @@ class Covariances(ClosedForm):
     def _recognised(self, matrix: Symbolic) -> tuple[np.ndarray, str]:
         program, lower = Program(matrix), np.tril_indices(matrix.shape[0])
         places, holders = program.inputs, [p for p in self._space.parameters if np.isin(p.index, program.inputs).any()]
-        if len(holders) == 1 and isinstance(holders[0].support, Mapped) and len(places) == len(lower[0]) and program.smooth:
+        if (
+            len(holders) == 1
+            and isinstance(holders[0].support, Mapped)
+            and len(places) == len(lower[0])
+            and program.smooth
+        ):
             covariance = program(self._probe)
-            for form in {"symmetric": ("covariance", "precision"), "cholesky": ("cholesky",)}.get(holders[0].support.matrix, ()):
-                if np.isfinite(covariance).all() and np.allclose(_as_form(covariance, form)[lower], self._probe[places], 1e-7, 0):
+            for form in {"symmetric": ("covariance", "precision"), "cholesky": ("cholesky",)}.get(
+                holders[0].support.matrix, ()
+            ):
+                if np.isfinite(covariance).all() and np.allclose(
+                    _as_form(covariance, form)[lower], self._probe[places], 1e-7, 0
+                ):
                     return places, form
         return places, ""
 
@@ -238,4 +260,9 @@ def _as_form(covariance: np.ndarray, form: str) -> np.ndarray:
 
 
 # In the order of updating: a spread is measured about the new mean.
-CLOSED_FORMS: dict[type, type[ClosedForm]] = {Proportion: Proportions, Location: Locations, Rate: Rates, Covariance: Covariances}
+CLOSED_FORMS: dict[type, type[ClosedForm]] = {
+    Proportion: Proportions,
+    Location: Locations,
+    Rate: Rates,
+    Covariance: Covariances,
+}

@@ -74,11 +74,18 @@ class Watch:
             # Cells that hold the same expression share a spread, and so their points count together.
             code = distinct_rows(np.concatenate([w.covariance.nodes.reshape(-1, dimension**2) for w in kin]))[1]
             points, rows = (
-                np.bincount(code, np.concatenate([c.ravel() for c in each]))[code[: counts[0].size]].reshape(counts[0].shape)
+                np.bincount(code, np.concatenate([c.ravel() for c in each]))[code[: counts[0].size]].reshape(
+                    counts[0].shape
+                )
                 for each in (counts, [np.broadcast_to(c.sum(axis=1, keepdims=True), c.shape) for c in counts])
             )
             handful = HANDFUL * (dimension + 1)
-            few = (points > 0.5) & (points < handful) & (rows > 2 * handful) & ~watched.covariance.constant.all(axis=(2, 3))
+            few = (
+                (points > 0.5)
+                & (points < handful)
+                & (rows > 2 * handful)
+                & ~watched.covariance.constant.all(axis=(2, 3))
+            )
             if few.any():
                 covariance = Program(watched.covariance)(values)
                 pooled = np.einsum("gk,gkij->gij", points / points.sum(axis=1, keepdims=True), covariance)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_em.errors import ModelError
 from ppl_em.likelihood.space import Space
 
 type Gradient = Callable[[np.ndarray], np.ndarray]
 
+MOST_COORDINATES = 5000
 _ATTEMPTS = 10
 _MOST_GROWTH = 1e3
 
@@ -46,6 +48,11 @@ def differences(function: Gradient, x: np.ndarray, steps: np.ndarray) -> tuple[n
 
 def probe(gradient: Gradient, x: np.ndarray, scale: np.ndarray | None = None, fraction: float = 1e-4) -> Curvature:
     """Step each coordinate by a `fraction` of its scale, which is found on the way from any first guess."""
+    if len(x) > MOST_COORDINATES:
+        raise ModelError(
+            f"This needs the curvature in {len(x)} parameters at once, and the limit is {MOST_COORDINATES}. A larger model "
+            "can have estimates from `fit_em`, if its updates are in closed form, but no errors, findings or posterior."
+        )
     steps = fraction * (np.maximum(np.abs(x), 1e-2) if scale is None else scale)
     here, matrix = gradient(x), np.zeros((len(x), len(x)))
     for i, guess in enumerate(steps):

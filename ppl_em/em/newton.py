@@ -88,7 +88,9 @@ class Newton:
             self._root = None
         return (values if reached is here else reached.values), promised if length < 1e-3 else 0.0
 
-    def _searched(self, at: Callable[[np.ndarray], Trial], here: Trial, direction: np.ndarray, tries: int) -> tuple[Trial, float]:
+    def _searched(
+        self, at: Callable[[np.ndarray], Trial], here: Trial, direction: np.ndarray, tries: int
+    ) -> tuple[Trial, float]:
         def better(trial: Trial, than: Trial) -> bool:
             slopes = (trial.gradient + than.gradient) @ direction
             return np.isfinite(slopes) and climbs(than.height, trial.height, slopes) and self.space.allows(trial.values)
@@ -97,7 +99,9 @@ class Newton:
             trial = at(here.x + length * direction)
             if better(trial, here):
                 # Far from the optimum a Newton step can be much too short.
-                while 1 <= length < 1e6 and trial.gradient @ direction > max(0.1 * here.gradient @ direction / length, 1.0):
+                while 1 <= length < 1e6 and trial.gradient @ direction > max(
+                    0.1 * here.gradient @ direction / length, 1.0
+                ):
                     if not better(further := at(here.x + 2 * length * direction), trial):
                         break
                     trial, length = further, 2 * length
@@ -105,7 +109,9 @@ class Newton:
         return here, 0.0
 
 
-def _projected(x: np.ndarray, root: np.ndarray, slacks: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+def _projected(
+    x: np.ndarray, root: np.ndarray, slacks: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+) -> np.ndarray:
     """The nearest point, in the Hessian's metric, at which no slack is negative."""
     shift = np.zeros(len(x))
     for _ in range(30):

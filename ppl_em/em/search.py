@@ -89,11 +89,12 @@ def search(engine: Engine, starts: Starts, given: list[np.ndarray], count: int |
     best = _polished(finalists, max_passes)
     if best.status == Status.CONVERGED and _states_coincide(best):
         # With two states alike, EM can never tell them apart, and may have stopped on a saddle.
-        for noise in (0.5, 0.9):
-            finalists.append(Climb(engine, starts.around(best.values, noise)))
-            finalists[-1].run(max_passes)
-            if finalists[-1].usable and finalists[-1].objective > best.objective + 1e-6:
-                best = finalists[-1]
+        parted = [Climb(engine, starts.around(best.values, noise)) for noise in (0.5, 0.9)]
+        for run in parted:
+            run.run(max_passes)
+        finalists += parted
+        if higher := [run for run in parted if run.objective > best.objective + 1e-6]:
+            best = max(higher, key=lambda run: (run.usable, run.objective))
     distinct = [group[0] for group in by_optimum([run for run in finalists if run.usable and run is not best])]
     others = [run for run in distinct if best.objective - run.objective >= SAME]
     passes = starts.passes + sum(run.passes for run in {*ends, *finalists})
@@ -125,7 +126,9 @@ def _wants_more(ends: list[Climb], work: float) -> bool:
 def _on_all_data(engine: Engine, screened: list[Climb], max_passes: int) -> list[Climb]:
     """Carry the sample's best optima over to all the data, if they are not far behind there."""
     optima = by_optimum([end for end in screened if end.usable])
-    runs = [Climb(engine, group[0].values) for group in optima[:6]] or [Climb(engine, end.path[0]) for end in screened[:4]]
+    runs = [Climb(engine, group[0].values) for group in optima[:6]] or [
+        Climb(engine, end.path[0]) for end in screened[:4]
+    ]
     runs.sort(key=lambda run: -run.objective)
     # An optimum of the sample falls short by about half a unit for each parameter, scaled up to all the data.
     margin = 2 * engine.problem.space.n_free * engine.problem.size / screened[0].engine.problem.size if screened else 0

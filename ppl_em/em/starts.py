@@ -62,7 +62,9 @@ class Starts:
                 return values
         return centre
 
-    def settled(self, shares: list[np.ndarray], values: np.ndarray, steps: int = 8, constrained: bool = True) -> np.ndarray:
+    def settled(
+        self, shares: list[np.ndarray], values: np.ndarray, steps: int = 8, constrained: bool = True
+    ) -> np.ndarray:
         """The values that suit these responsibilities best."""
         engine = self.engine if constrained else self._relaxed
         problem, m_step, memory = engine.problem, engine.m_step, Memory()
@@ -72,7 +74,9 @@ class Starts:
             stepped, before = m_step(problem, values, context, memory), height
             # A start keeps its earlier spreads if the new ones are lost to rounding.
             vanished = engine.watch.vanished(problem, stepped, values) is not None
-            values = np.where(engine.watch.spreads, values, stepped) if vanished and not m_step.has_numerical else stepped
+            values = (
+                np.where(engine.watch.spreads, values, stepped) if vanished and not m_step.has_numerical else stepped
+            )
             if not memory.newtons or not (height := problem.surrogate(values, context)[0]) > before + 0.1:
                 break
         return values
@@ -87,7 +91,12 @@ class Starts:
         if all(part.states == 1 for part in problem.parts):
             return self.jittered(self.base, 0.5) if number else self.base
         shares = self._restricted([kind(*pair, self.rng) for pair in zip(problem.parts, self._features, strict=True)])
-        if problem.space.slack is None and number % 8 == 2 and climbed and any(part.anchors.size for part in problem.parts):
+        if (
+            problem.space.slack is None
+            and number % 8 == 2
+            and climbed
+            and any(part.anchors.size for part in problem.parts)
+        ):
             # For tight clusters far apart: no blurring, and spreads measured from each cluster's own centre.
             shares = [1.0 * (own == own.max(axis=1, keepdims=True)) if part.anchors.size and not isinstance(part, Chain) else own
                       for own, part in zip(shares, problem.parts, strict=True)]  # fmt: skip
@@ -100,13 +109,21 @@ class Starts:
             self.passes += climb.passes + 1
             if climb.usable and problem.space.allows(climb.values) and problem.prior is None:
                 return climb.values
-            shares = self._restricted([own + 1e-9 for own in problem.responsibilities(climb.values)]) if climb.usable else shares
+            shares = (
+                self._restricted([own + 1e-9 for own in problem.responsibilities(climb.values)])
+                if climb.usable
+                else shares
+            )
         return self.settled(self._in_order(shares), self.base)
 
     @cached_property
     def _relaxed(self) -> Engine:
         problem = self.engine.problem.relaxed()
-        return replace(self.engine, problem=problem, m_step=self.engine.m_step if self.engine.problem.prior is None else MStep(problem))
+        return replace(
+            self.engine,
+            problem=problem,
+            m_step=self.engine.m_step if self.engine.problem.prior is None else MStep(problem),
+        )
 
     def around(self, values: np.ndarray, noise: float) -> np.ndarray:
         """A start that keeps part of the responsibilities at some values."""
@@ -122,8 +139,12 @@ class Starts:
         problem, space = self.engine.problem, self.engine.problem.space
         x, context = space.to_coordinates(values), problem.context_of(self._even, values)
         gap, reach = space.from_bound(x), np.zeros(len(x))
-        if everything and len(real := np.flatnonzero(np.isinf(gap))):
-            reach[real] = 4 * probe(in_coordinates(lambda v: problem.surrogate(v, context)[1], space, x, real), x[real]).scale
+        if everything:
+            gradient = in_coordinates(lambda v: problem.surrogate(v, context)[1], space, x, np.arange(len(x)))
+            error = probe(gradient, x).scale
+            # A value on its bound first steps inside.
+            inward = np.where(np.abs(gap) < np.minimum(error, 0.1), np.copysign(np.minimum(2 * error, 0.2), gap), 0)
+            x, gap, reach = x + inward, gap + inward, np.where(np.isinf(gap), 4 * error, 0)
         for shrink in size * 0.5 ** np.arange(8):
             noise = shrink * self.rng.uniform(-1, 1, len(x))
             moved = space.at(x + np.nan_to_num(gap, posinf=0) * np.expm1(noise) + reach * noise)
@@ -207,7 +228,9 @@ def _clustered(part: Part, features: np.ndarray, rng: np.random.Generator) -> np
     for _ in range(rng.choice([1, 2, 6])):
         members = np.eye(part.states)[cdist(features, centres, "sqeuclidean").argmin(axis=1)]
         sizes = weights @ members
-        centres = np.where(sizes[:, None] > 0, (members.T * weights) @ features / np.maximum(sizes, 1e-300)[:, None], centres)
+        centres = np.where(
+            sizes[:, None] > 0, (members.T * weights) @ features / np.maximum(sizes, 1e-300)[:, None], centres
+        )
     # In proportion to its size, so that a small cluster is not swamped by the rest.
     return members + 10 ** rng.uniform(-2.5, -0.7) * (sizes + 1e-3 * sizes.mean()) / sizes.sum()
 

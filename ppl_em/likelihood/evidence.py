@@ -143,7 +143,13 @@ def fill_evidence(
 
 @vector_kernel
 def add_expected(
-    design: Design, expected: np.ndarray, anchors: np.ndarray, begin: int, size: int, block: np.ndarray, work: np.ndarray
+    design: Design,
+    expected: np.ndarray,
+    anchors: np.ndarray,
+    begin: int,
+    size: int,
+    block: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """Add the statistics of `size` units from `begin`, weighted by `block`."""
     spare = work[-1]

@@ -56,7 +56,9 @@ def _candidates(problem: Problem) -> Iterator[tuple[str, tuple[int, int], tuple[
             for part, column in chosen:
                 own = tables[part][:, column]
                 swapped[part][:, column] = np.where(own == a, b, np.where(own == b, a, own))
-            orders = tuple(distinct_rows(np.vstack(pair))[1][len(pair[0]) :] for pair in zip(tables, swapped, strict=True))
+            orders = tuple(
+                distinct_rows(np.vstack(pair))[1][len(pair[0]) :] for pair in zip(tables, swapped, strict=True)
+            )
             name = ", ".join(dict.fromkeys(names[part][column] for part, column in chosen))
             yield name, (a, b), tuple(o if t.size else np.arange(len(t)) for o, t in zip(orders, tables, strict=True))
 
@@ -82,9 +84,13 @@ def find_swaps(problem: Problem, generic: np.ndarray) -> list[Swap]:
     for place, part in enumerate(problem.parts):
         for index, factor in enumerate(part.factors):
             for argument in (argument[:: 1 + factor.groups // _MOST_GROUPS] for argument in factor.arguments):
-                for variant in range(0 if argument.constant.all() else _VARIANTS if type(factor.family) is Given else 1):
+                for variant in range(
+                    0 if argument.constant.all() else _VARIANTS if type(factor.family) is Given else 1
+                ):
                     matrix, offset = skeleton(argument, size, variant)
-                    blocks.append((place, index, sum(map(len, offsets)) + np.arange(argument.size).reshape(argument.shape)))
+                    blocks.append(
+                        (place, index, sum(map(len, offsets)) + np.arange(argument.size).reshape(argument.shape))
+                    )
                     matrices.append(matrix)
                     offsets.append(offset)
     if not blocks:
@@ -106,7 +112,13 @@ def find_swaps(problem: Problem, generic: np.ndarray) -> list[Swap]:
         solved += solver.solve(wanted[:, touched].toarray() - normal @ solved)
         change[touched] = np.where(np.abs(solved - solved.round()) < 1e-5, solved.round(), solved).T
         change = change.T.tocsr()
-        swap = Swap(name, labels, orders, sparse.eye_array(size, format="csr") + change[:, :size], change[:, [size]].toarray()[:, 0])
+        swap = Swap(
+            name,
+            labels,
+            orders,
+            sparse.eye_array(size, format="csr") + change[:, :size],
+            change[:, [size]].toarray()[:, 0],
+        )
         if _holds(swap, problem, generic, before):
             swaps.append(swap)
     return swaps
@@ -136,7 +148,11 @@ def permitted(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[S
     """The swaps that keep these values within their constraints, and leave any prior unchanged there."""
     here = _log_prior(problem, values)
     options = ((swap, swap(values)) for swap in swaps)
-    return [s for s, moved in options if _allowed(problem, moved) and np.isclose(_log_prior(problem, moved), here, 1e-10, 1e-9)]
+    return [
+        s
+        for s, moved in options
+        if _allowed(problem, moved) and np.isclose(_log_prior(problem, moved), here, 1e-10, 1e-9)
+    ]
 
 
 def swapped(swaps: list[Swap], problem: Problem, values: np.ndarray) -> np.ndarray:
@@ -204,5 +220,7 @@ def _profile(part: Part, shares: np.ndarray) -> np.ndarray:
             table = factor.values.reshape(len(factor.unit), -1)
             line = table @ np.arange(table.shape[1]) if factor.family.has_trials else table[:, 0]
             own = shares[factor.unit]
-            columns.append(((line - line.mean()) / (line.std() or 1)) ** power @ own / np.maximum(own.sum(axis=0), 1e-300))
+            columns.append(
+                ((line - line.mean()) / (line.std() or 1)) ** power @ own / np.maximum(own.sum(axis=0), 1e-300)
+            )
     return np.column_stack(columns)

@@ -71,7 +71,9 @@ class _OpCall:
     def _slope(self, values: list[np.ndarray], index: int) -> np.ndarray:
         """By five-point differences. Such inputs are the positive shapes of incomplete Beta and Gamma functions."""
         step = 3e-4 * np.minimum(values[index], np.sqrt(np.abs(values[index])))
-        moved = [self._forward(*values[:index], values[index] + n * step, *values[index + 1 :])[0] for n in (-2, -1, 1, 2)]
+        moved = [
+            self._forward(*values[:index], values[index] + n * step, *values[index + 1 :])[0] for n in (-2, -1, 1, 2)
+        ]
         return (moved[0] - moved[3] + 8 * (moved[2] - moved[1])) / (12 * step)
 
 

@@ -31,7 +31,9 @@ class _Branch(NamedTuple):
     stacked: bool = False
 
 
-def grouped(by_state: Sequence[Sequence[Symbolic]], cores: Sequence[int], batch: tuple[int, ...]) -> tuple[Any, np.ndarray]:
+def grouped(
+    by_state: Sequence[Sequence[Symbolic]], cores: Sequence[int], batch: tuple[int, ...]
+) -> tuple[Any, np.ndarray]:
     """Each argument as (groups, states, ...), and the group of each flat row. `by_state[argument][state]`."""
     tables, codes = [], []
     for arrays, core in zip(by_state, cores, strict=True):
@@ -75,7 +77,9 @@ def latent_factor(site: Site, group: Group, variables: Variables) -> Factor:
     """The prior of a latent."""
     if site.op.name not in ("bernoulli", "categorical"):
         density = variables.log_density(site.distribution, site.values)
-        return table(site.name, Given(), [state.symbolic(density) for state in group.tracers], site.batch, group.unit[site])
+        return table(
+            site.name, Given(), [state.symbolic(density) for state in group.tracers], site.batch, group.unit[site]
+        )
     chances = []
     for state in group.tracers:
         p = FAMILIES[site.op.name].probabilities(state.symbolic(site.distribution.owner.inputs[2]))  # type: ignore[attr-defined]
@@ -98,7 +102,9 @@ def observed_factors(site: Site, group: Group, variables: Variables) -> Iterator
     if group.kind == "mixture":
         _, weights, *components = site.distribution.owner.inputs
         shares = group.tracers[0].symbolic(weights)
-        yield _rows(table(site.name, StateProbability(), [shares[..., k] for k in states], site.batch, unit), present)[0]
+        yield _rows(table(site.name, StateProbability(), [shares[..., k] for k in states], site.batch, unit), present)[
+            0
+        ]
         kinds = np.array([str(component.owner.op._print_name) for component in components])
         alike = [np.flatnonzero(kinds == kind) for kind in dict.fromkeys(kinds)]
         branches = [_Branch([components[k] for k in own], own) for own in alike]
@@ -164,7 +170,9 @@ def _by_state(variables: Sequence[Any], core: int, tracers: list[Tracer], stacke
 def _present_pieces(factor: Factor, keep: np.ndarray, missing: np.ndarray | None) -> Iterator[Factor]:
     graph = factor.arguments[0].graph
     if isinstance(factor.family, MultivariateNormal):
-        yield from _multivariate_pieces(factor, keep, np.broadcast_to(False, factor.values.shape) if missing is None else missing)
+        yield from _multivariate_pieces(
+            factor, keep, np.broadcast_to(False, factor.values.shape) if missing is None else missing
+        )
     elif isinstance(factor.family, Tabulated):
         piece, examples = _rows(factor, keep, key=factor.values)
         values = np.broadcast_to(factor.values[examples, None], piece.arguments[0].shape)
@@ -181,7 +189,9 @@ def _multivariate_pieces(factor: Factor, keep: np.ndarray, missing: np.ndarray) 
         arguments = tuple(a.mT.reshape(-1, len(factor.states)) for a in (mu, linalg.diagonal(cov) ** 0.5))
         group = (factor.group[:, None] * dimension + np.arange(dimension)).ravel()
         cells = replace(factor, unit=np.repeat(factor.unit, dimension), group=group, values=factor.values.ravel())
-        yield _rows(replace(cells, family=FAMILIES["normal"], arguments=arguments), (keep[:, None] & ~missing).ravel())[0]
+        yield _rows(replace(cells, family=FAMILIES["normal"], arguments=arguments), (keep[:, None] & ~missing).ravel())[
+            0
+        ]
         return
     complete = not compact(missing).any()
     counts = np.broadcast_to(dimension, len(keep)) if complete else dimension - missing.sum(axis=1)

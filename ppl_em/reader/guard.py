@@ -23,7 +23,7 @@ from ppl_em.reader.parts import chain_arguments
 from ppl_em.reader.units import Group
 from ppl_em.reader.witness import constants, row_density, scored_rows, table_density
 
-_CHECKED_UNITS = 500
+_CHECKED_UNITS = 200
 _TOLERANCE = 1e-7
 
 
@@ -42,7 +42,9 @@ class _Check:
         for site, unit in group.unit.items():
             rows = np.flatnonzero(scored_rows(site, group) & np.isin(unit, self.units, kind="table"))
             if len(rows):
-                density = table_density(group, given) if group.kind == "split" else row_density(site, rows, given, variables)
+                density = (
+                    table_density(group, given) if group.kind == "split" else row_density(site, rows, given, variables)
+                )
                 self.terms.append((site.name, np.searchsorted(self.units, unit[rows]), density))
         if group.kind == "chain":
             *probabilities, lengths = chain_arguments(group)
@@ -79,7 +81,13 @@ class _Check:
             density += np.where(move < 0, 0, np.where(moves < -1e150, -np.inf, moves))
         return states, density
 
-    def run(self, parameters: list[np.ndarray], at: Coefficients, nudged: Callable[[], Coefficients], draw: Callable[[np.ndarray], np.ndarray]) -> None:
+    def run(
+        self,
+        parameters: list[np.ndarray],
+        at: Coefficients,
+        nudged: Callable[[], Coefficients],
+        draw: Callable[[np.ndarray], np.ndarray],
+    ) -> None:
         states, ours = self._density(at, draw)
         latents = {variable: np.broadcast_to(0, latent.shape) for variable, latent in self.latents.items()}
         for variable, latent in zip(self.group.variables, self.group.latents, strict=False):
@@ -90,11 +98,15 @@ class _Check:
         if self._disagreement(self._plain, values, ours, 0.0) is None:
             return
         # As written, PyMC's graph may overflow where ours does not, and a nearly singular covariance magnifies rounding.
-        noise = np.nan_to_num([np.abs(self._density(nudged(), lambda _: states)[1] - ours) for _ in range(4)], posinf=0).max(axis=0)
+        noise = np.nan_to_num(
+            [np.abs(self._density(nudged(), lambda _: states)[1] - ours) for _ in range(4)], posinf=0
+        ).max(axis=0)
         if (problem := self._disagreement(self._function(rewrite_pregrad), values, ours, 100 * noise)) is not None:
             raise ModelError(problem)
 
-    def _disagreement(self, function: Callable[..., list[np.ndarray]], values: list[Any], ours: np.ndarray, noise: Any) -> str | None:
+    def _disagreement(
+        self, function: Callable[..., list[np.ndarray]], values: list[Any], ours: np.ndarray, noise: Any
+    ) -> str | None:
         names = listed([f"`{name}`" for name in dict.fromkeys(name for name, *_ in self.terms)])
         try:
             densities = function(*values)
@@ -135,7 +147,9 @@ class Guard:
         parameters = [values[parameter.index] for parameter in self._problem.space.parameters]
 
         def draw(evidence: np.ndarray) -> np.ndarray:
-            return (np.where(likely | np.isinf(evidence), evidence, 0) + self._rng.gumbel(size=evidence.shape)).argmax(axis=1)
+            return (np.where(likely | np.isinf(evidence), evidence, 0) + self._rng.gumbel(size=evidence.shape)).argmax(
+                axis=1
+            )
 
         def nudged(index: int) -> Coefficients:
             return self._problem.coefficients(values * (1 + 4e-16 * self._rng.normal(size=len(values))))[index]

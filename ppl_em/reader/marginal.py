@@ -31,12 +31,18 @@ def build_marginal(layout: Layout) -> Any:
     for group in layout.groups:
         # Rows that no latent reaches may still be written in terms of one.
         given |= _in_state(group, 0)
-    likelihoods = {_name(group, index): _log_likelihood(group, given, variables) for index, group in enumerate(layout.groups)}
+    likelihoods = {
+        _name(group, index): _log_likelihood(group, given, variables) for index, group in enumerate(layout.groups)
+    }
     kept = [*variables.parameters, *variables.derived, *source.potentials]
     frozen = graph_replace(kept, {v: given[v] for v in given if v not in stand_ins}, strict=False)
-    frozen += graph_replace(list(likelihoods.values()), dict(zip(stand_ins.values(), frozen, strict=False)), strict=False)
+    frozen += graph_replace(
+        list(likelihoods.values()), dict(zip(stand_ins.values(), frozen, strict=False)), strict=False
+    )
     copies = dict(zip([*kept, *likelihoods], clone_replace(frozen), strict=True))
-    with pm.Model(coords={dim: labels for dim, labels in source.coords.items() if labels is not None}, model=None) as model:
+    with pm.Model(
+        coords={dim: labels for dim, labels in source.coords.items() if labels is not None}, model=None
+    ) as model:
         for rv in variables.parameters:
             dims = source.named_vars_to_dims.get(rv.name)
             named = dims if dims and None not in dims else None
@@ -44,7 +50,9 @@ def build_marginal(layout: Layout) -> Any:
                               initval=source.rvs_to_initial_values[rv])  # fmt: skip
         for quantity in variables.derived:
             dims = source.named_vars_to_dims.get(quantity.name)
-            pm.Deterministic(quantity.name, copies[quantity], dims=dims if dims and set(dims) <= set(model.coords) else None)
+            pm.Deterministic(
+                quantity.name, copies[quantity], dims=dims if dims and set(dims) <= set(model.coords) else None
+            )
         for potential in source.potentials:
             pm.Potential(potential.name, copies[potential])
         for name in likelihoods:

@@ -78,7 +78,9 @@ def folded(rows: Symbolic, rule: str) -> Symbolic:
         return rows.graph.lift(np.full(rows.shape[:-1], float(rule != "OR")))
     while rows.shape[-1] > 1:
         half = rows.shape[-1] // 2
-        rows = rows.graph.concatenate([RULES[rule](rows[..., :half], rows[..., half : 2 * half]), rows[..., 2 * half :]])
+        rows = rows.graph.concatenate(
+            [RULES[rule](rows[..., :half], rows[..., half : 2 * half]), rows[..., 2 * half :]]
+        )
     return rows[..., 0]
 
 
@@ -104,7 +106,9 @@ def _computed(graph: Graph, node: Any, inputs: Sequence[Any]) -> Symbolic | None
         return linalg.cholesky(first) if op.lower else linalg.cholesky(first.mT).mT
     if name == "SolveTriangular" and op.lower and not op.unit_diagonal:
         right = graph.lift(inputs[1])
-        return linalg.solve_lower(first, right) if op.b_ndim == 2 else linalg.solve_lower(first, right[..., None])[..., 0]
+        return (
+            linalg.solve_lower(first, right) if op.b_ndim == 2 else linalg.solve_lower(first, right[..., None])[..., 0]
+        )
     if name == "MatrixInverse" and np.array_equal(first.nodes, first.mT.nodes):
         return linalg.inverse_from_cholesky(linalg.cholesky(first))
     return None

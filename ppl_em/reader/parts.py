@@ -23,7 +23,9 @@ def build_part(group: Group, variables: Variables) -> Part:
         return _split(group)
     graph, factors = group.tracers[0].graph, list[Factor]()
     for site in group.unit:
-        factors += [latent_factor(site, group, variables)] if site.is_latent else observed_factors(site, group, variables)
+        factors += (
+            [latent_factor(site, group, variables)] if site.is_latent else observed_factors(site, group, variables)
+        )
     for variable, latent in zip(group.variables, group.latents, strict=False):
         if variable.known is not None:
             forbidden = ruled_out(variable, latent, group.units)
@@ -80,18 +82,31 @@ def split_arguments(group: Group) -> tuple[Any, Any, np.ndarray]:
 def _split(group: Group) -> Split:
     (site,), tracer = group.unit, group.tracers[0]
     n, p, merging = split_arguments(group)
-    latent, counts, trials, cells = (group.variables or [site])[0].name, site.values, tracer.number(n), tracer.symbolic(p)
+    latent, counts, trials, cells = (
+        (group.variables or [site])[0].name,
+        site.values,
+        tracer.number(n),
+        tracer.symbolic(p),
+    )
     if site.missing is not None or site.places is not None:
-        raise ModelError(f"`{site.name}` has missing counts. Merge the cells that were not told apart, or drop the table.")
+        raise ModelError(
+            f"`{site.name}` has missing counts. Merge the cells that were not told apart, or drop the table."
+        )
     shape = (*site.shape, cells.shape[-1])
-    if counts.shape[-1] != merging.shape[1] or cells.shape[-1] != merging.shape[0] or (group.variables and group.variables[0].shape != shape):
+    if (
+        counts.shape[-1] != merging.shape[1]
+        or cells.shape[-1] != merging.shape[0]
+        or (group.variables and group.variables[0].shape != shape)
+    ):
         raise ModelError(
             f"`{site.name}` has counts of shape {counts.shape}, but `{latent}` has {cells.shape[-1]} cells and `into` "
             f"merges {merging.shape[0]} cells into {merging.shape[1]} totals. Give one count for each total, and one "
             f"row of `{latent}` for each table."
         )
     if (counts < 0).any():
-        raise DataError(f"`{site.name}` holds the count {counts.min()}, but counts cannot be negative. Correct the data.")
+        raise DataError(
+            f"`{site.name}` holds the count {counts.min()}, but counts cannot be negative. Correct the data."
+        )
     if trials is None or (wrong := np.ravel(counts.sum(axis=-1) != trials)).any():
         row = 0 if trials is None else int(wrong.argmax())
         raise DataError(

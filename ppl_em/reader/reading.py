@@ -21,7 +21,7 @@ from ppl_em.reader.simulation import redrawn
 from ppl_em.reader.tracer import Tracer
 from ppl_em.reader.variables import Variables, sort_variables
 
-MOST_PARAMETERS = 10_000
+MOST_PARAMETERS = 50_000
 
 
 def marginal_model(model: Any, *, weights: Any = None) -> Any:

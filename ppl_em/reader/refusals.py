@@ -29,15 +29,26 @@ def check_priors(variables: Variables) -> None:
 
 def _is_standard(rv: Any, tracer: Tracer) -> bool:
     if rv.owner.op.name == "normal":
-        return all(np.all(tracer.number(argument) == value) for argument, value in zip(rv.owner.inputs[2:], (0, 1), strict=True))
+        return all(
+            np.all(tracer.number(argument) == value)
+            for argument, value in zip(rv.owner.inputs[2:], (0, 1), strict=True)
+        )
     return rv.owner.op.name == "ZeroSumNormal"
 
 
 def check_non_centred(variables: Variables, problem: Problem, tracer: Tracer) -> None:
     """Random effects in disguise: standard Normals that reach the data only times a free scale."""
     space = problem.space
-    effects = [p for p, rv in zip(space.parameters, variables.parameters, strict=True) if p.index.size > 1 and _is_standard(rv, tracer)]
-    scales = [p for p in space.parameters if (space.lower[p.places] == 0).all() or (isinstance(p.support, Mapped) and p.support.matrix)]
+    effects = [
+        p
+        for p, rv in zip(space.parameters, variables.parameters, strict=True)
+        if p.index.size > 1 and _is_standard(rv, tracer)
+    ]
+    scales = [
+        p
+        for p in space.parameters
+        if (space.lower[p.places] == 0).all() or (isinstance(p.support, Mapped) and p.support.matrix)
+    ]
     if not (effects and scales):
         return
     values = space.arbitrary()
@@ -55,7 +66,9 @@ def check_non_centred(variables: Variables, problem: Problem, tracer: Tracer) ->
     for effect in (effect for effect in effects if not unchanged((effect, 2))):
         for scale in scales:
             if any(unchanged((effect, 2), (scale, factor)) for factor in (0.5, 0.25, 4)):
-                raise _random_effect(effect.name, scale.name, f"`{effect.name}` is standard Normal and is scaled by `{scale.name}`")
+                raise _random_effect(
+                    effect.name, scale.name, f"`{effect.name}` is standard Normal and is scaled by `{scale.name}`"
+                )
 
 
 def check_potentials_hold_no_data(variables: Variables, space: Space, tracer: Tracer) -> None:

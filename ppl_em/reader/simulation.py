@@ -25,11 +25,15 @@ def redrawn(variables: Variables, parameters: list[np.ndarray], rng: np.random.G
     generators = [variable for variable in graph_inputs(outputs) if isinstance(variable.type, RandomType)]
     given |= {old: pt.random.shared_rng(seed=int(rng.integers(2**62))) for old in generators}
     draws = interpreted.function([], graph_replace(outputs, given, strict=False))()
-    observations = [replace(site, values=np.asarray(draw)) for site, draw in zip(variables.observations, draws, strict=False)]
+    observations = [
+        replace(site, values=np.asarray(draw)) for site, draw in zip(variables.observations, draws, strict=False)
+    ]
     labels = dict(zip(labelled, draws[len(observations) :], strict=True))
     latents = [
         replace(latent, known=np.ma.masked_array(labels[latent], latent.known.mask)) if latent in labels else latent
         for latent in variables.latents
     ]
-    data = variables.data | {site.distribution: site.values for site in observations if site.distribution in variables.data}
+    data = variables.data | {
+        site.distribution: site.values for site in observations if site.distribution in variables.data
+    }
     return replace(variables, observations=observations, latents=latents, data=data, _densities={})

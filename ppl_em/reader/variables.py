@@ -118,7 +118,9 @@ class Variables:
         try:
             return pm.logp(scored, stand_ins[value], warn_rvs=False), stand_ins
         except NotImplementedError as error:
-            raise ModelError(f"`{distribution.name or node.op}` has no log density in PyMC. Give it a `logp`.") from error
+            raise ModelError(
+                f"`{distribution.name or node.op}` has no log density in PyMC. Give it a `logp`."
+            ) from error
 
     def latents_of(self, site: Site) -> list[LatentVariable]:
         parents = self.parents(site.distribution.owner.inputs)
@@ -193,9 +195,13 @@ def _sort_incomplete(found: Variables, numbers: Tracer) -> set[Any]:
         shape = values.shape[: values.ndim - whole.owner.op.ndim_supp]
         absent = values.mask.reshape(int(np.prod(shape)), -1).all(axis=1)
         if isinstance(whole.owner.op, MarkovChainRV):
-            found.latents.append(LatentVariable(name, joined, values.shape, (Site(name, whole, values.shape, values=joined),), values))
+            found.latents.append(
+                LatentVariable(name, joined, values.shape, (Site(name, whole, values.shape, values=joined),), values)
+            )
         elif joined not in used and whole is seen:
-            found.observations.append(Site(name, seen, shape, np.flatnonzero(~absent), _observed_values(model, seen, numbers)))
+            found.observations.append(
+                Site(name, seen, shape, np.flatnonzero(~absent), _observed_values(model, seen, numbers))
+            )
         elif joined not in used:
             filled = values.filled(values.compressed()[0] if values.count() else 0)
             found.observations.append(Site(name, whole, shape, values=filled, missing=values.mask))

@@ -25,7 +25,9 @@ def assign_weights(groups: list[Group], weights: Any) -> None:
     for group in groups:
         name = (group.latents or list(group.unit))[0].name
         if group.kind == "chain":
-            raise ModelError(f"`weights` cannot apply to the steps of the chain `{name}`. Repeat the sequences instead.")
+            raise ModelError(
+                f"`weights` cannot apply to the steps of the chain `{name}`. Repeat the sequences instead."
+            )
         shape = group.latents[0].shape if group.latents and group.latents[0].unit_axis is None else (group.units,)
         if frequencies.shape not in ((group.units,), shape, shape[:1]):
             raise DataError(

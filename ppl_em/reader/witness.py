@@ -7,7 +7,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from ppl_em.algebra.arrays import compact
 from ppl_em.reader.parts import split_arguments
@@ -45,11 +47,12 @@ def row_density(
         if state is not None:
             traced = state.symbolic(node.inputs[2 + place])
             lengths = compact(traced.nodes, core).shape[: traced.ndim - core]
+            argument = _leading(argument, np.zeros(1, int)) if lengths[:1] == (1,) else argument
             argument = argument[tuple(slice(0, 1) if length == 1 else slice(None) for length in lengths)]
             argument = pt.specify_shape(argument, lengths + traced.shape[traced.ndim - core :])
         if _CHANCES.get(site.op.name) == place and (state is None or np.isin(traced.numbers, (0, 1)).any()):
             argument = _shielded(argument)
-        arguments[place] = argument if everything else _picked(argument, index, core)
+        arguments[place] = argument if everything else _picked(argument, index)
     if not everything:
         value = value[index] if site.is_latent else pt.as_tensor(site.values[index])
     if site.missing is not None and site.op.name == "multivariate_normal":
@@ -64,10 +67,28 @@ def _shielded(chance: Any) -> Any:
     return pt.switch(pt.eq(chance, 0), 0.0, pt.switch(pt.eq(chance, 1), 1.0, chance))
 
 
-def _picked(argument: Any, index: tuple[np.ndarray, ...], core: int) -> Any:
-    flags = argument.type.broadcastable[: argument.ndim - core]
-    along = index[len(index) - len(flags) :]
-    return argument[tuple(0 if flag else entry for flag, entry in zip(flags, along, strict=True))]
+def _leading(variable: Any, rows: np.ndarray) -> Any:
+    """`variable[rows]`, taken as early as possible: `cov[z]` for all the rows may not fit in memory."""
+    node = variable.owner
+    if variable.type.broadcastable[0]:
+        return variable
+    if node is not None and isinstance(node.op, Elemwise) and len(node.outputs) == 1:
+        return node.op(*(_leading(operand, rows) for operand in node.inputs))
+    if node is not None and isinstance(node.op, Subtensor) and node.op.idx_list[:1] == (slice(None),):
+        return node.op(_leading(node.inputs[0], rows), *node.inputs[1:])
+    if node is not None and isinstance(node.op, AdvancedSubtensor) and node.op.idx_list == (0,):
+        table, index = node.inputs
+        return table[_leading(index, rows)] if index.ndim and index.dtype != "bool" else variable[rows]
+    return variable[rows]
+
+
+def _picked(argument: Any, index: tuple[np.ndarray, ...]) -> Any:
+    """One row of the argument for each element of the index."""
+    argument = _leading(argument, index[0])
+    along = (np.arange(len(index[0])), *index[1:])
+    return argument[
+        tuple(0 if flag else entry for flag, entry in zip(argument.type.broadcastable, along, strict=False))
+    ]
 
 
 def _partly_seen(value: Any, mu: Any, cov: Any, missing: np.ndarray) -> Any:

@@ -25,7 +25,10 @@ def counts(fit: EMFit) -> Iterator[Picture]:
     labels = []
     for part in (part for part in parts if isinstance(part, Split)):
         axes_of = list(fit.reading.quantities.labelling.axes(part.name, part.counts.shape).values())
-        labels += [f"{part.name}[{', '.join(str(own[i]) for own, i in zip(axes_of, index, strict=True))}]" for index in np.ndindex(part.counts.shape)]
+        labels += [
+            f"{part.name}[{', '.join(str(own[i]) for own, i in zip(axes_of, index, strict=True))}]"
+            for index in np.ndindex(part.counts.shape)
+        ]
     figure, places = Figure((min(9.0, 3.0 + 0.6 * len(labels)), 3.0)), np.arange(len(labels))
     axes = figure.subplots()
     axes.bar(places - 0.2, test.observed, 0.4, color=DATA, label="observed")
@@ -34,7 +37,9 @@ def counts(fit: EMFit) -> Iterator[Picture]:
     axes.set_ylabel("count")
     figure.legend(loc="outside upper center", ncols=2)
     chance = f" (p = {test.p_value:.2g})" if np.isfinite(test.p_value) else ""
-    caption = f"X² = {test.pearson:.2f} and G² = {test.deviance:.2f} on {test.degrees_of_freedom} degrees of freedom{chance}."
+    caption = (
+        f"X² = {test.pearson:.2f} and G² = {test.deviance:.2f} on {test.degrees_of_freedom} degrees of freedom{chance}."
+    )
     yield picture(figure, "Observed and expected counts", caption)
 
 
@@ -47,7 +52,10 @@ def chain_states(comparison: Comparison) -> Iterator[Picture]:
         draws = comparison.sampled.values.reshape(-1, fit.reading.space.size)
         draws = draws[:: -(-len(draws) // int(np.clip(2e7 / part.units, 20, _AVERAGED_DRAWS)))]
         at, *others = (fit.problem.coefficients(values)[index] for values in (fit.values, *draws))
-        path, averaged = part.most_likely_path(at), sum(part.posterior(other)[1][:steps] for other in others) / len(others)
+        path, averaged = (
+            part.most_likely_path(at),
+            sum(part.posterior(other)[1][:steps] for other in others) / len(others),
+        )
         site = next((site for site in group.unit if not site.is_latent), next(iter(group.unit)))
         unit = group.unit[site]
         rows = np.flatnonzero(scored_rows(site, group) & (unit < steps))
@@ -59,13 +67,30 @@ def chain_states(comparison: Comparison) -> Iterator[Picture]:
         top.plot(unit[rows], series, color=DATA, linewidth=0.6)
         top.scatter(unit[rows], series, s=12, c=colours[path[unit[rows]]], zorder=3, linewidths=0, rasterized=True)
         top.set_ylabel(shortened(site.name))
-        for axes, shares, name in zip(bands, (part.posterior(at)[1][:steps], averaged), ("EM", "posterior"), strict=True):
-            areas = axes.stackplot(np.arange(steps), np.transpose(shares), colors=colours, step="mid", linewidth=0, rasterized=True)
+        for axes, shares, name in zip(
+            bands, (part.posterior(at)[1][:steps], averaged), ("EM", "posterior"), strict=True
+        ):
+            areas = axes.stackplot(
+                np.arange(steps), np.transpose(shares), colors=colours, step="mid", linewidth=0, rasterized=True
+            )
             axes.set(ylabel=name, ylim=(0, 1), yticks=[0, 1], xlim=(-0.5, steps - 0.5))
         begins = np.flatnonzero(part.move[1:steps] < 0) + 0.5
-        top.vlines(begins[: 0 if len(begins) > 50 else None], 0, 1, transform=top.get_xaxis_transform(), color="black", linewidth=0.5, linestyle=":")
+        top.vlines(
+            begins[: 0 if len(begins) > 50 else None],
+            0,
+            1,
+            transform=top.get_xaxis_transform(),
+            color="black",
+            linewidth=0.5,
+            linestyle=":",
+        )
         bands[-1].set_xlabel("step")
-        figure.legend(areas, [f"state {state}" for state in range(part.states)], loc="outside upper center", ncols=min(part.states, 8))
+        figure.legend(
+            areas,
+            [f"state {state}" for state in range(part.states)],
+            loc="outside upper center",
+            ncols=min(part.states, 8),
+        )
         caption = (
             "The series is coloured by the Viterbi path at EM's estimate. Under it are each state's probabilities at that "
             f"estimate, and averaged over {len(others)} posterior draws."

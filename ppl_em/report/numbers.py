@@ -35,7 +35,9 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
     spread = spread.where(spread > 1e-14 * size, 0.1 * size.clip(lower=1e-1))
     decimals = (2 - np.floor(np.log10(spread))).fillna(3).astype(int)
     cells = {
-        HEADINGS[name]: [_written(value, _FIXED_DECIMALS.get(name, digits)) for value, digits in zip(column, decimals, strict=True)]
+        HEADINGS[name]: [
+            _written(value, _FIXED_DECIMALS.get(name, digits)) for value, digits in zip(column, decimals, strict=True)
+        ]
         for name, column in table.items()
     }
     return pd.DataFrame(cells, table.index)

@@ -64,11 +64,15 @@ class _Scores:
 
     def add(self, problem: Problem) -> None:
         def pointwise(values: np.ndarray) -> np.ndarray:
-            return np.concatenate([p.posterior(at)[0] for p, at in zip(problem.parts, problem.coefficients(values), strict=True)])
+            return np.concatenate(
+                [p.posterior(at)[0] for p, at in zip(problem.parts, problem.coefficients(values), strict=True)]
+            )
 
         rows = self.slopes(pointwise)
         # No outlier may set the scale against which the others are judged.
-        self.rows = np.linalg.qr(np.vstack([self.rows, rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)]), "r")
+        self.rows = np.linalg.qr(
+            np.vstack([self.rows, rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)]), "r"
+        )
         _, singular, directions = np.linalg.svd(self.rows)
         self.rank = int((singular > _SINGULAR * max(singular.max(), 0.1)).sum())
         self.flat = directions[self.rank :]

@@ -83,14 +83,20 @@ class Information:
             ahead, behind = (-side * self.scale[inner] * self.scale[inner, None] for side in sides)
             irregular[inner] |= ~(np.abs(ahead - behind).diagonal() < _LOPSIDED)
             matrices.append(np.zeros((len(self._free),) * 2))
-            matrices[-1][np.ix_(inner, inner)] = np.nan_to_num(ahead + behind + ahead.T + behind.T, posinf=0, neginf=0) / 4
-        return matrices[0], matrices[1], irregular
+            matrices[-1][np.ix_(inner, inner)] = (
+                np.nan_to_num(ahead + behind + ahead.T + behind.T, posinf=0, neginf=0) / 4
+            )
+        # A smooth function has the curvature that set the scale, whatever the step.
+        complete = np.abs(matrices[1].diagonal())
+        return matrices[0], matrices[1], irregular | ((complete > 0) & (np.abs(np.log(complete)) > 1))
 
     @cached_property
     def _basis(self) -> np.ndarray:
         """Columns that span the directions in which the estimate may move."""
         basis = np.eye(len(self._free))[:, ~(self._on_bound | self._matrices[2])]
-        return basis @ null_space(self._active_slacks @ basis, 1e-7) if len(self._active_slacks) and basis.size else basis
+        return (
+            basis @ null_space(self._active_slacks @ basis, 1e-7) if len(self._active_slacks) and basis.size else basis
+        )
 
     @cached_property
     def _spectrum(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,7 +104,11 @@ class Information:
         observed, complete, _ = self._matrices
         eigenvalues, vectors = np.linalg.eigh(self._basis.T @ observed @ self._basis)
         vectors = self._basis @ vectors
-        return eigenvalues, vectors, eigenvalues < np.maximum(_FLAT * ((complete @ vectors) * vectors).sum(axis=0), _NOISE)
+        return (
+            eigenvalues,
+            vectors,
+            eigenvalues < np.maximum(_FLAT * ((complete @ vectors) * vectors).sum(axis=0), _NOISE),
+        )
 
     @property
     def is_saddle(self) -> bool:
@@ -124,8 +134,12 @@ class Information:
         slopes = self._slopes(program)
         along = slopes @ vectors
         standard = np.sqrt((along[:, ~flat] ** 2 / eigenvalues[~flat]).sum(axis=1))
-        leaning = np.linalg.norm(along[:, flat], axis=1) > 1e-4 * np.linalg.norm(along, axis=1) + 1e-11 * np.abs(program(self.values))
-        against = np.abs(slopes @ self._active_slacks.T).sum(axis=1) > 1e-6 * np.linalg.norm(slopes, axis=1) * np.linalg.norm(self._active_slacks)
+        leaning = np.linalg.norm(along[:, flat], axis=1) > 1e-4 * np.linalg.norm(along, axis=1) + 1e-11 * np.abs(
+            program(self.values)
+        )
+        against = np.abs(slopes @ self._active_slacks.T).sum(axis=1) > 1e-6 * np.linalg.norm(
+            slopes, axis=1
+        ) * np.linalg.norm(self._active_slacks)
         on_bound = against | (standard < 1e-3 * self._reach(program, self._on_bound)) & ~leaning
         irregular = (self._reach(program, self._matrices[2]) > 1e-2 * standard) & ~on_bound
         complete = vectors[:, ~flat].T @ self._matrices[1] @ vectors[:, ~flat]

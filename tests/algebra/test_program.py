@@ -12,13 +12,32 @@ from ppl_em.likelihood.evidence import exponentiate
 from ppl_em.reader import interpreted
 from ppl_em.reader.tracer import Traced, Tracer
 
-UNARY = ["exp", "log", "log1p", "expm1", "sigmoid", "softplus", "gammaln", "erf", "erfc", "erfcx", "sin", "cos", "tanh", "sqrt", "arctan", "psi"]
+UNARY = [
+    "exp",
+    "log",
+    "log1p",
+    "expm1",
+    "sigmoid",
+    "softplus",
+    "gammaln",
+    "erf",
+    "erfc",
+    "erfcx",
+    "sin",
+    "cos",
+    "tanh",
+    "sqrt",
+    "arctan",
+    "psi",
+]
 EXPRESSIONS = {
     **{name: lambda x, name=name: getattr(pt, name)(x) for name in UNARY},
     "tails": lambda x: pt.erfcx(40 * x) + pt.gammaln(100 * x) + pt.log1mexp(-30 * x) + pt.log1mexp(-x),
     "powers": lambda x: x ** x[::-1] + (x**2) ** -1.5 + 2**x,
     "pieces": lambda x: pt.clip(x, 0.4, 0.8) * pt.abs(x - 0.5) + pt.maximum(x, x.T) + x.min(axis=0),
-    "reductions": lambda x: pt.logsumexp(x, axis=0) + x.prod(axis=1) + x.cumsum(0)[1] + pt.special.softmax(x, axis=0)[:, 0],
+    "reductions": lambda x: (
+        pt.logsumexp(x, axis=0) + x.prod(axis=1) + x.cumsum(0)[1] + pt.special.softmax(x, axis=0)[:, 0]
+    ),
     "updates": lambda x: x[[0, 0, 2]].inc(x**2)[1:, 0].set(3.0),
     "products": lambda x: pt.einsum("ij,kj->ik", x, x) @ x[0],
     "factorisations": lambda x: pt.linalg.solve_triangular(pt.linalg.cholesky(x @ x.T + np.eye(3)), x, lower=True),
@@ -50,7 +69,9 @@ def test_a_logit_far_out_keeps_its_logarithms():
 def test_the_rising_factorial_does_not_cancel(a):
     rising = scalar.value_of(scalar.LOG_RISING, a, 7.0)
     assert rising == pytest.approx(np.log(a + np.arange(7)).sum(), rel=1e-13)
-    assert scalar.slope_of(scalar.LOG_RISING, a, 7.0, rising) == pytest.approx((1 / (a + np.arange(7))).sum(), rel=1e-11)
+    assert scalar.slope_of(scalar.LOG_RISING, a, 7.0, rising) == pytest.approx(
+        (1 / (a + np.arange(7))).sum(), rel=1e-11
+    )
 
 
 def test_the_vectorised_exponential():

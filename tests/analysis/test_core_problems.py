@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracle import kinds, message
+from ppl_em.models import four_outcomes, linkage, three_coins
 
 import ppl_em
-from ppl_em.models import four_outcomes, linkage, three_coins
 
 THETA = 0.373525754058374
 
@@ -83,7 +83,9 @@ def test_linkage_fits_the_same_counts_well():
 )
 def test_three_coins_ends_where_the_start_decides(start, end, accelerate):
     names = ["pi", "p", "q"]
-    fit = ppl_em.fit_em(three_coins.model(three_coins.example()), init=dict(zip(names, start, strict=True)), accelerate=accelerate)
+    fit = ppl_em.fit_em(
+        three_coins.model(three_coins.example()), init=dict(zip(names, start, strict=True)), accelerate=accelerate
+    )
     assert_allclose(fit.trace[names].isel(step=0).to_dataarray(), start, rtol=0, atol=1e-15)
     assert_allclose(fit.trace[names].isel(step=1).to_dataarray(), end, rtol=0, atol=1e-11)
     assert_allclose(fit.estimates[names].to_dataarray(), end, rtol=0, atol=1e-11)

@@ -5,13 +5,13 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from oracle import kinds, message
+from ppl_em.models import linkage, mixture
 from scipy import stats
 
 import ppl_em
 from ppl_em.bayes import sampling
 from ppl_em.bayes.nuts import Effort
 from ppl_em.bayes.relabel import relabelled
-from ppl_em.models import linkage, mixture
 from ppl_em.reader.interpreted import interpreting
 
 
@@ -29,7 +29,9 @@ def test_the_result_is_what_arviz_expects():
 
 
 def test_the_seed_decides_the_draws():
-    first, again, other = (ppl_em.sample_posterior(linkage.model(linkage.example()), seed=seed)["posterior"]["theta"] for seed in (1, 1, 2))
+    first, again, other = (
+        ppl_em.sample_posterior(linkage.model(linkage.example()), seed=seed)["posterior"]["theta"] for seed in (1, 1, 2)
+    )
     assert first.equals(again) and not first.equals(other)
 
 
@@ -59,7 +61,11 @@ def test_em_takes_the_labels_that_the_prior_gives():
     with pm.Model() as model:
         z = pm.Categorical("z", pm.Dirichlet("w", np.ones(3)), shape=180)
         pm.Normal("y", pm.Normal("mu", [10, 0, 5], 2)[z], 1, observed=three_normals())
-    assert_allclose(ppl_em.compare(model, draws=300).table.loc[["mu[0]", "mu[1]", "mu[2]"], ["em", "map", "mean"]].T, [[10, 0, 5]] * 3, atol=0.4)
+    assert_allclose(
+        ppl_em.compare(model, draws=300).table.loc[["mu[0]", "mu[1]", "mu[2]"], ["em", "map", "mean"]].T,
+        [[10, 0, 5]] * 3,
+        atol=0.4,
+    )
 
 
 def test_separate_modes_are_weighed():

@@ -9,7 +9,7 @@ from oracle import REFERENCE, needs_reference
 
 from ppl_em.cli.main import main
 
-OWN_MODEL = '''
+OWN_MODEL = """
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -20,7 +20,7 @@ OWN_MODEL = '''
             mu = pm.Normal("mu", 0, 20, shape=2)
             pm.Normal("y", mu[z], pm.HalfNormal("sigma", 5) if shared else spread, observed=data[column])
         return own
-'''
+"""
 
 
 @pytest.fixture
@@ -43,7 +43,9 @@ def run(capsys, tmp_path, monkeypatch):
 def test_list_shows_every_model_without_loading_pymc():
     code = "import sys; from ppl_em.cli.main import main; main(['list']); assert 'pymc' not in sys.modules"
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert {"four_outcomes", "linkage", "three_coins", "mixture", "hidden_markov"} < {line.split()[0] for line in shown.splitlines()}
+    assert {"four_outcomes", "linkage", "three_coins", "mixture", "hidden_markov"} < {
+        line.split()[0] for line in shown.splitlines()
+    }
 
 
 def test_fit_prints_a_table_and_findings(run):
@@ -61,7 +63,9 @@ def test_json_is_all_that_is_printed(run, tmp_path):
 
 
 def test_a_users_own_file_and_its_options(run, tmp_path):
-    fixed, shared = (json.loads(run(f"fit own.py --data values.csv --json {options}")[1]) for options in ("--spread 2", "--shared"))
+    fixed, shared = (
+        json.loads(run(f"fit own.py --data values.csv --json {options}")[1]) for options in ("--spread 2", "--shared")
+    )
     assert (fixed["n_parameters"], shared["n_parameters"]) == (3, 4) and shared["loglik"] > fixed["loglik"] + 20
     status, out, _ = run("compare own.py --data values.csv --draws 300")
     assert status == 0 and "agree" in out and (tmp_path / "reports" / "own" / "report.html").exists()
@@ -103,7 +107,11 @@ def test_old_faithful(run):
         ("125\n18\n20\n34\n", "fit linkage --data t", "Add a header"),
         ("count\n1\n2\n3\n", "fit linkage --data t", "needs 4 counts"),
         ("heads\n1\n5\n", "fit three_coins --data t --tosses 3", "`x[1]` is 5"),
-        ("id,x\n" + "".join(f"{i},{i % 7}\n" for i in range(1, 30)), "fit mixture --data t", "`id` looks like an identifier"),
+        (
+            "id,x\n" + "".join(f"{i},{i % 7}\n" for i in range(1, 30)),
+            "fit mixture --data t",
+            "`id` looks like an identifier",
+        ),
         ("x = (", "fit t.py", "SyntaxError"),
         ("x = 1", "fit t.py", "no function `model`"),
         ("def model(data): pass", "fit t.py --data values.csv", "Expected a pm.Model"),

@@ -18,8 +18,15 @@ def constrained_optimum(constraint):
     def loss(x):
         return -np.log(stats.norm.pdf(Y[:, None], x[1:]) @ [1 - x[0], x[0]]).sum()
 
-    options = {"bounds": [(0.01, 0.99), (None, None), (None, None)], "constraints": {"type": "ineq", "fun": constraint}, "tol": 1e-13}
-    return min((optimize.minimize(loss, start, method="SLSQP", **options) for start in ([0.5, 0, 2], [0.5, 2, 0])), key=lambda r: r.fun)
+    options = {
+        "bounds": [(0.01, 0.99), (None, None), (None, None)],
+        "constraints": {"type": "ineq", "fun": constraint},
+        "tol": 1e-13,
+    }
+    return min(
+        (optimize.minimize(loss, start, method="SLSQP", **options) for start in ([0.5, 0, 2], [0.5, 2, 0])),
+        key=lambda r: r.fun,
+    )
 
 
 @pytest.mark.parametrize("objective", ["likelihood", "posterior"])

@@ -10,13 +10,13 @@ import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from oracle import derived_loglik, flat, kinds, marginal_loglik, message, numerical_gradient
+from ppl_em.models import latent_class, mixture, raters, regression_mixture, three_coins
 from scipy import optimize, stats
 from scipy.special import expit, logsumexp
 
 import ppl_em
 from ppl_em.em.climb import Climb, Status
 from ppl_em.em.search import engine_for
-from ppl_em.models import latent_class, mixture, raters, regression_mixture, three_coins
 from ppl_em.reader.reading import read
 
 # Hasselblad (1969), JASA 64: days with 0 to 9 death notices.
@@ -35,7 +35,9 @@ def test_slow_progress_is_not_taken_for_convergence():
     def loss(x):
         return -DEATHS @ np.log(stats.poisson.pmf(np.arange(10)[:, None], np.exp(x[1:])) @ expit([x[0], -x[0]]))
 
-    best = optimize.minimize(loss, [0, 0, 1], method="Nelder-Mead", options={"xatol": 1e-10, "fatol": 1e-13, "maxiter": 9999})
+    best = optimize.minimize(
+        loss, [0, 0, 1], method="Nelder-Mead", options={"xatol": 1e-10, "fatol": 1e-13, "maxiter": 9999}
+    )
     start = {"weight": [0.3, 0.7], "rate": [1.0, 2.5]}
     for options in ({}, {"init": start}, {"init": start, "accelerate": False}):
         fit = ppl_em.fit_em(deaths(), weights=DEATHS, **options)
@@ -122,7 +124,9 @@ def test_units_do_not_matter(scale, shift):
 def test_tight_clusters_far_apart(columns):
     y = np.random.default_rng(11).normal(np.repeat([0.0, 1e6], 100)[:, None], 1e-3, (200, columns))
     fit = ppl_em.fit_em(normals(y))
-    exact = sum(stats.multivariate_normal(c.mean(0), np.cov(c.T, bias=True)).logpdf(c).sum() for c in (y[:100], y[100:]))
+    exact = sum(
+        stats.multivariate_normal(c.mean(0), np.cov(c.T, bias=True)).logpdf(c).sum() for c in (y[:100], y[100:])
+    )
     assert fit.converged and fit.loglik == pytest.approx(exact + 200 * np.log(0.5), abs=1e-6)
 
 
@@ -136,7 +140,11 @@ def test_a_far_tail_does_not_cancel():
     def loglik(x):
         return stats.norm.logpdf(y[:99], *x).sum() + stats.norm.logsf(40, *x)
 
-    assert_allclose(read(model).problem.expect(np.array([0.0, 1.0])).gradient, numerical_gradient(loglik, np.array([0.0, 1.0])), rtol=1e-6)
+    assert_allclose(
+        read(model).problem.expect(np.array([0.0, 1.0])).gradient,
+        numerical_gradient(loglik, np.array([0.0, 1.0])),
+        rtol=1e-6,
+    )
     fit = ppl_em.fit_em(model, init=at)
     assert_allclose(numerical_gradient(loglik, fit.values), 0, atol=1e-6)
     assert_allclose(ppl_em.fit_map(model).values, fit.values, atol=1e-5)
@@ -195,7 +203,13 @@ def test_weights_are_repeated_rows(patterns):
 
 @pytest.mark.parametrize(
     ("weights", "cause"),
-    [(np.ones(15), "16 units"), (np.arange(16) - 1, "entry 0 is -1"), (np.zeros(16), "all zero"), (np.full(16, np.nan), "finite"), (["a"] * 16, "numbers")],
+    [
+        (np.ones(15), "16 units"),
+        (np.arange(16) - 1, "entry 0 is -1"),
+        (np.zeros(16), "all zero"),
+        (np.full(16, np.nan), "finite"),
+        (["a"] * 16, "numbers"),
+    ],
 )
 def test_bad_weights_are_refused(patterns, weights, cause):
     with pytest.raises(ppl_em.DataError, match=f"`weights`.*{cause}"):
@@ -216,7 +230,12 @@ def test_the_map_is_of_the_marginal_and_not_the_joint():
     heads = np.array([5, 9, 8, 4, 7])
     with pm.Model() as model:
         pm.Binomial("y", 10, pm.Beta("p", 1, 1, shape=2)[pm.Bernoulli("z", 0.5, shape=5)], observed=heads)
-    best = optimize.minimize(lambda p: -np.log(stats.binom.pmf(heads[:, None], 10, p).mean(axis=1)).sum(), [0.5, 0.8], method="Nelder-Mead", tol=1e-12)
+    best = optimize.minimize(
+        lambda p: -np.log(stats.binom.pmf(heads[:, None], 10, p).mean(axis=1)).sum(),
+        [0.5, 0.8],
+        method="Nelder-Mead",
+        tol=1e-12,
+    )
     assert_allclose(ppl_em.fit_em(model).estimates["p"], best.x, atol=1e-6)
     assert_allclose(ppl_em.fit_map(model).estimates["p"], best.x, atol=1e-5)
 
@@ -230,8 +249,16 @@ def test_no_complete_row_is_needed(covariance):
     assert (fit.loglik, fit.bic) == pytest.approx((without.loglik, without.bic), abs=1e-8)
     assert_allclose(fit.latent["z"][-1], fit.estimates["weight"], atol=1e-12)
     mu = fit.estimates["mu"].values
-    cov = fit.estimates["cov"].values if covariance == "full" else fit.estimates["sigma"].values[..., None] ** 2 * np.eye(4)
-    densities = [[stats.multivariate_normal(mu[k, s], cov[k][np.ix_(s, s)]).pdf(row[s]) for k in (0, 1)] for row in y for s in [~np.isnan(row)]]
+    cov = (
+        fit.estimates["cov"].values
+        if covariance == "full"
+        else fit.estimates["sigma"].values[..., None] ** 2 * np.eye(4)
+    )
+    densities = [
+        [stats.multivariate_normal(mu[k, s], cov[k][np.ix_(s, s)]).pdf(row[s]) for k in (0, 1)]
+        for row in y
+        for s in [~np.isnan(row)]
+    ]
     assert fit.loglik == pytest.approx(np.log(np.array(densities) @ fit.estimates["weight"].values).sum(), abs=1e-8)
     at = {name: fit.estimates[name].values for name in ("weight", "mu", "cov" if covariance == "full" else "sigma")}
     assert marginal_loglik(normals(y, covariance=covariance), at) == pytest.approx(fit.loglik, abs=1e-8)
@@ -255,7 +282,9 @@ def test_known_labels_anchor_the_classes():
 
 def test_default_starts_are_distinct_and_inside_the_support():
     rng = np.random.default_rng(22)
-    fit = ppl_em.fit_em(three_coins.model(pd.DataFrame({"heads": rng.binomial(10, rng.choice([0.2, 0.7], 200))}), tosses=10))
+    fit = ppl_em.fit_em(
+        three_coins.model(pd.DataFrame({"heads": rng.binomial(10, rng.choice([0.2, 0.7], 200))}), tosses=10)
+    )
     starts = np.array([end.path[0] for end in fit.search.ends])
     assert len(np.unique(starts, axis=0)) == len(starts) and ((starts > 0) & (starts < 1)).all()
     assert_allclose([fit.estimates["q"], fit.estimates["p"]], [0.2, 0.7], atol=0.05)

@@ -6,17 +6,22 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import flat, kinds, marginal_loglik, message, numerical_gradient
+from ppl_em.models import hidden_markov
 from scipy import stats
 from scipy.special import logsumexp
 
 import ppl_em
 from ppl_em.analysis.latent import latent_expectations, most_likely_states
 from ppl_em.likelihood.latents import chain
-from ppl_em.models import hidden_markov
 from ppl_em.reader import interpreted
 from ppl_em.reader.reading import read
 
-AT = {"initial": np.array([0.3, 0.7]), "transition": np.array([[0.85, 0.15], [0.2, 0.8]]), "mu": np.array([0.2, 2.5]), "sigma": np.array([0.9, 1.3])}
+AT = {
+    "initial": np.array([0.3, 0.7]),
+    "transition": np.array([[0.85, 0.15], [0.2, 0.8]]),
+    "mu": np.array([0.2, 2.5]),
+    "sigma": np.array([0.9, 1.3]),
+}
 
 
 def series(n, seed):
@@ -65,7 +70,11 @@ def test_ragged_sequences_with_gaps():
         filtered, exact = filtered / filtered.sum() @ AT["transition"], exact + np.log(filtered.sum())
     values = flat(reading, AT)
     assert reading.problem.expect(values).loglik == pytest.approx(exact, abs=1e-10)
-    assert_allclose(reading.problem.expect(values).gradient, numerical_gradient(lambda v: reading.problem.expect(v).loglik, values), rtol=1e-6)
+    assert_allclose(
+        reading.problem.expect(values).gradient,
+        numerical_gradient(lambda v: reading.problem.expect(v).loglik, values),
+        rtol=1e-6,
+    )
 
 
 def test_a_state_too_unlikely_to_represent_can_be_the_only_way_on():
@@ -91,7 +100,9 @@ def test_checkpoints_change_nothing(monkeypatch):
 
 def test_a_long_chain_is_screened_on_stretches_and_recovers_the_truth():
     table = ppl_em.fit_em(hmm(series(200_000, 2))).table
-    truth = pd.Series({"transition[0, 0]": 0.9, "transition[1, 1]": 0.9, "mu[0]": 0, "mu[1]": 3, "sigma[0]": 1, "sigma[1]": 1})
+    truth = pd.Series(
+        {"transition[0, 0]": 0.9, "transition[1, 1]": 0.9, "mu[0]": 0, "mu[1]": 3, "sigma[0]": 1, "sigma[1]": 1}
+    )
     assert ((table["em"] - truth).abs() / table["em_se"])[truth.index].max(skipna=False) < 4
 
 
@@ -140,13 +151,17 @@ def test_markov_chain_is_a_pymc_distribution():
     shares = np.bincount(pairs @ [2, 1]) / len(pairs)
     assert_allclose(shares, (AT["initial"][:, None] * AT["transition"]).ravel(), atol=0.012)
     short = ppl_em.MarkovChain.dist(AT["initial"], AT["transition"], lengths=[3, 1])
-    assert interpreted.function([], [pm.logp(short, [0, 1, 1, 0])])()[0] == pytest.approx(np.log(0.3 * 0.15 * 0.8 * 0.3))
+    assert interpreted.function([], [pm.logp(short, [0, 1, 1, 0])])()[0] == pytest.approx(
+        np.log(0.3 * 0.15 * 0.8 * 0.3)
+    )
 
 
 def test_a_fully_observed_chain_is_counted():
     path = np.array([0, 0, 1, 1, 1, 0, 1, 0, 0, 0])
     with pm.Model() as model:
-        ppl_em.MarkovChain("z", initial=[0.5, 0.5], transition=pm.Dirichlet("move", [1, 1], shape=(2, 2)), lengths=[10], observed=path)
+        ppl_em.MarkovChain(
+            "z", initial=[0.5, 0.5], transition=pm.Dirichlet("move", [1, 1], shape=(2, 2)), lengths=[10], observed=path
+        )
     assert_allclose(ppl_em.fit_em(model).estimates["move"], [[0.6, 0.4], [0.5, 0.5]], atol=1e-8)
 
 

@@ -27,20 +27,43 @@ def chances():
 
 # For each family: how to observe `y` given `z`, and how to draw `n` values.
 EXAMPLES = {
-    "bernoulli": (lambda z, y: pm.Bernoulli("y", pm.Beta("p", 2, 2, shape=2)[z], observed=y), lambda r, n: r.integers(2, size=n)),
-    "binomial": (lambda z, y: pm.Binomial("y", 6, pm.Beta("p", 2, 2, shape=2)[z], observed=y), lambda r, n: r.integers(7, size=n)),
+    "bernoulli": (
+        lambda z, y: pm.Bernoulli("y", pm.Beta("p", 2, 2, shape=2)[z], observed=y),
+        lambda r, n: r.integers(2, size=n),
+    ),
+    "binomial": (
+        lambda z, y: pm.Binomial("y", 6, pm.Beta("p", 2, 2, shape=2)[z], observed=y),
+        lambda r, n: r.integers(7, size=n),
+    ),
     "categorical": (lambda z, y: pm.Categorical("y", chances()[z], observed=y), lambda r, n: r.integers(3, size=n)),
-    "multinomial": (lambda z, y: pm.Multinomial("y", 4, chances()[z], observed=y), lambda r, n: r.multinomial(4, [0.2, 0.3, 0.5], n)),
+    "multinomial": (
+        lambda z, y: pm.Multinomial("y", 4, chances()[z], observed=y),
+        lambda r, n: r.multinomial(4, [0.2, 0.3, 0.5], n),
+    ),
     "poisson": (lambda z, y: pm.Poisson("y", positive("mu")[z], observed=y), lambda r, n: r.poisson(3, n)),
-    "exponential": (lambda z, y: pm.Exponential("y", positive("lam")[z], observed=y), lambda r, n: r.exponential(size=n)),
-    "gamma": (lambda z, y: pm.Gamma("y", positive("a")[z], positive("b")[z], observed=y), lambda r, n: r.gamma(2, size=n)),
+    "exponential": (
+        lambda z, y: pm.Exponential("y", positive("lam")[z], observed=y),
+        lambda r, n: r.exponential(size=n),
+    ),
+    "gamma": (
+        lambda z, y: pm.Gamma("y", positive("a")[z], positive("b")[z], observed=y),
+        lambda r, n: r.gamma(2, size=n),
+    ),
     "normal": (lambda z, y: pm.Normal("y", real("mu")[z], positive("s")[z], observed=y), lambda r, n: r.normal(size=n)),
-    "lognormal": (lambda z, y: pm.LogNormal("y", real("mu")[z], tau=positive("t")[z], observed=y), lambda r, n: r.lognormal(size=n)),
+    "lognormal": (
+        lambda z, y: pm.LogNormal("y", real("mu")[z], tau=positive("t")[z], observed=y),
+        lambda r, n: r.lognormal(size=n),
+    ),
     "multivariate_normal": (
-        lambda z, y: pm.MvNormal("y", real("mu", 5)[z], pm.Wishart("cov", 7, np.eye(5) / 7, shape=(2, 5, 5))[z], observed=y),
+        lambda z, y: pm.MvNormal(
+            "y", real("mu", 5)[z], pm.Wishart("cov", 7, np.eye(5) / 7, shape=(2, 5, 5))[z], observed=y
+        ),
         lambda r, n: r.normal(size=(n, 5)),
     ),
-    "t": (lambda z, y: pm.StudentT("y", positive("nu")[z], mu=real("mu")[z], sigma=positive("s")[z], observed=y), lambda r, n: r.standard_t(2, n)),
+    "t": (
+        lambda z, y: pm.StudentT("y", positive("nu")[z], mu=real("mu")[z], sigma=positive("s")[z], observed=y),
+        lambda r, n: r.standard_t(2, n),
+    ),
     "negative_binomial": (
         lambda z, y: pm.NegativeBinomial("y", mu=positive("mu")[z], alpha=positive("a")[z], observed=y),
         lambda r, n: r.negative_binomial(1, 0.2, n),
@@ -82,7 +105,9 @@ def test_m_step_reaches_the_numerical_maximum(name):
     context, m_step, memory = problem.expect(values).context, MStep(problem), Memory()
     assert m_step.has_numerical == (name in NO_CLOSED_FORM)
     with np.errstate(all="ignore"):
-        best = optimize.minimize(lambda x: -problem.surrogate(space.at(x), context)[0], space.to_coordinates(values), jac="3-point", tol=1e-9)
+        best = optimize.minimize(
+            lambda x: -problem.surrogate(space.at(x), context)[0], space.to_coordinates(values), jac="3-point", tol=1e-9
+        )
         for _ in range(30 if m_step.has_numerical else 1):
             values = m_step(problem, values, context, memory)
     assert problem.surrogate(values, context)[0] == pytest.approx(-best.fun, abs=1e-7)
@@ -105,7 +130,9 @@ def test_every_form_of_a_covariance_is_closed_and_gives_one_fit(form):
         with pm.Model() as model:
             z = pm.Bernoulli("z", pm.Beta("pi", 1, 1), shape=120)
             if form == "chol":
-                matrices = pm.math.stack([pm.LKJCholeskyCov(f"m{k}", n=3, eta=1, sd_dist=pm.HalfNormal.dist(3))[0] for k in (0, 1)])
+                matrices = pm.math.stack(
+                    [pm.LKJCholeskyCov(f"m{k}", n=3, eta=1, sd_dist=pm.HalfNormal.dist(3))[0] for k in (0, 1)]
+                )
             else:
                 matrices = pm.Wishart("m", 5, np.eye(3), shape=(2, 3, 3))
             pm.MvNormal("y", real("mu", 3)[z], **{form: matrices[z]}, observed=y)

@@ -8,11 +8,11 @@ import numpy as np
 import pytensor
 import pytest
 from numpy.testing import assert_allclose
+from ppl_em.models._emissions import Family
 
 import ppl_em
 from ppl_em.bayes.density import Density
 from ppl_em.cli.model_files import catalogue
-from ppl_em.models._emissions import Family
 from ppl_em.reader import interpreted
 
 VARIANTS = [

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import needs_reference, reference_case, reference_table
-
-import ppl_em
 from ppl_em.models import (
     abo,
     censored_regression,
@@ -18,6 +16,8 @@ from ppl_em.models import (
     regression_mixture,
     zero_inflated,
 )
+
+import ppl_em
 
 pytestmark = needs_reference
 
@@ -75,7 +75,10 @@ def test_default_fit_reaches_the_optimum_for_nine_seeds_in_ten(name):
         ("deaths", {"weight": "weights", "rate": "rates"}),
         ("abo", {"frequency": "allele_freqs"}),
         ("faithful_waiting", {"weight": "weights", "mu": "means", "sigma": "sds"}),
-        *[(name, {"weight": "weights", "mu": "means", "cov": "covariances"}) for name in ("faithful_full", "iris_full")],
+        *[
+            (name, {"weight": "weights", "mu": "means", "cov": "covariances"})
+            for name in ("faithful_full", "iris_full")
+        ],
         ("iris_diagonal", {"weight": "weights", "mu": "means"}),
         ("iris_spherical", {"weight": "weights", "mu": "means"}),
         ("iris_tied", {"weight": "weights", "mu": "means"}),
@@ -95,6 +98,8 @@ def test_estimates_and_standard_errors_match(name, keys):
 
 
 def test_stationary_chain_of_earthquakes():
-    model = hidden_markov.model(reference_table("earthquakes"), columns=["quakes"], family="poisson", initial="stationary")
+    model = hidden_markov.model(
+        reference_table("earthquakes"), columns=["quakes"], family="poisson", initial="stationary"
+    )
     fit = ppl_em.fit_em(model)
     assert (fit.loglik, fit.n_parameters) == (pytest.approx(-342.31827, abs=1e-5), 4)

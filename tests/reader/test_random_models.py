@@ -15,7 +15,9 @@ import ppl_em
 PICKS = {
     "index": lambda table, z, states: table[z],
     "take": lambda table, z, states: table.take(z, axis=0),
-    "switch": lambda table, z, states: pt.switch(pt.eq(z, 0), table[0], pt.where(pt.eq(z, 1), table[1], table[states - 1])),
+    "switch": lambda table, z, states: pt.switch(
+        pt.eq(z, 0), table[0], pt.where(pt.eq(z, 1), table[1], table[states - 1])
+    ),
     "indicators": lambda table, z, states: sum(pt.eq(z, k) * table[k] for k in range(states)),
 }
 SHARING = {
@@ -26,12 +28,16 @@ SHARING = {
 
 
 def _normal(name, table, x, truth, rng):
-    mean = table(lambda k: pm.Normal(f"{name}_mu", 2, 3, shape=k), 0.0) + (0 if x is None else pm.Normal(f"{name}_b") * x)
+    mean = table(lambda k: pm.Normal(f"{name}_mu", 2, 3, shape=k), 0.0) + (
+        0 if x is None else pm.Normal(f"{name}_b") * x
+    )
     return pm.Normal.dist, {"mu": mean, "tau": pm.Gamma(f"{name}_tau", 4, 4)}, rng.normal(2.5 * truth)
 
 
 def _poisson(name, table, x, truth, rng):
-    rate = table(lambda k: pm.Gamma(f"{name}_mu", 3, 1, shape=k), 1.0) * (1 if x is None else pt.exp(pm.Normal(f"{name}_b", 0, 0.3) * x))
+    rate = table(lambda k: pm.Gamma(f"{name}_mu", 3, 1, shape=k), 1.0) * (
+        1 if x is None else pt.exp(pm.Normal(f"{name}_b", 0, 0.3) * x)
+    )
     return pm.Poisson.dist, {"mu": rate}, rng.poisson(1 + 4 * truth)
 
 
@@ -44,15 +50,34 @@ def _binomial(name, table, x, truth, rng):
 
 
 def _gamma(name, table, x, truth, rng):
-    return pm.Gamma.dist, {"alpha": 3.0 if x is None else pm.Gamma(f"{name}_a", 6, 2), "beta": table(lambda k: pm.Gamma(f"{name}_r", 3, 2, shape=k), 3.0)}, rng.gamma(3, (1 + 2 * truth) / 3)
+    return (
+        pm.Gamma.dist,
+        {
+            "alpha": 3.0 if x is None else pm.Gamma(f"{name}_a", 6, 2),
+            "beta": table(lambda k: pm.Gamma(f"{name}_r", 3, 2, shape=k), 3.0),
+        },
+        rng.gamma(3, (1 + 2 * truth) / 3),
+    )
 
 
 def _student(name, table, x, truth, rng):
-    return pm.StudentT.dist, {"nu": 5, "mu": table(lambda k: pm.Normal(f"{name}_mu", 2, 3, shape=k), 0.0), "sigma": pm.Gamma(f"{name}_s", 4, 4)}, 3 * truth + rng.standard_t(5, truth.shape)
+    return (
+        pm.StudentT.dist,
+        {
+            "nu": 5,
+            "mu": table(lambda k: pm.Normal(f"{name}_mu", 2, 3, shape=k), 0.0),
+            "sigma": pm.Gamma(f"{name}_s", 4, 4),
+        },
+        3 * truth + rng.standard_t(5, truth.shape),
+    )
 
 
 def _logistic(name, table, x, truth, rng):
-    return pm.Logistic.dist, {"mu": table(lambda k: pm.Normal(f"{name}_mu", 2, 3, shape=k), 0.0), "s": 0.6}, rng.logistic(3 * truth, 0.6)
+    return (
+        pm.Logistic.dist,
+        {"mu": table(lambda k: pm.Normal(f"{name}_mu", 2, 3, shape=k), 0.0), "s": 0.6},
+        rng.logistic(3 * truth, 0.6),
+    )
 
 
 observations = st.fixed_dictionaries({
@@ -92,7 +117,9 @@ def build(recipe, n):
         z = _latent(recipe["latent"], states, truth, rng)
         for index, own in enumerate(recipe["observations"]):
             name = f"y{index}"
-            item = {"one": units, "rows": units[:, None], "columns": units[None], "long": rng.integers(n, size=2 * n)}[own["layout"]]
+            item = {"one": units, "rows": units[:, None], "columns": units[None], "long": rng.integers(n, size=2 * n)}[
+                own["layout"]
+            ]
             shape = {"rows": (n, 2), "columns": (3, n)}.get(own["layout"], item.shape)
 
             def table(prior, fixed, own=own, item=item):
@@ -109,7 +136,14 @@ def build(recipe, n):
 
 
 def seeded(examples):
-    return settings(max_examples=examples, derandomize=True, database=None, deadline=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
 
 
 @seeded(40)

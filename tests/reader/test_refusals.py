@@ -98,9 +98,9 @@ def too_many_states():
     pm.Normal("y", pm.Normal("mu") * pm.DiscreteUniform("z", 1, 10_000), observed=Y)
 
 
-@refused(ModelError, r"limit is 10000")
+@refused(ModelError, r"limit is 50000")
 def too_many_parameters():
-    pm.Normal("y", pm.Normal("mu", shape=20_000)[:12], observed=Y)
+    pm.Normal("y", pm.Normal("mu", shape=60_000)[:12], observed=Y)
 
 
 @refused(ModelError, r"nothing to estimate")
@@ -262,7 +262,11 @@ def test_the_guard_catches_wrong_units(monkeypatch):
 
 @pytest.mark.parametrize(
     ("init", "pattern"),
-    [({"nu": 1}, "`nu`, which is no parameter"), ({"mu": [1, 2, 3]}, r"`mu`.*shape \(2,\)"), ({"pi": 1.5}, "`pi` is outside its support")],
+    [
+        ({"nu": 1}, "`nu`, which is no parameter"),
+        ({"mu": [1, 2, 3]}, r"`mu`.*shape \(2,\)"),
+        ({"pi": 1.5}, "`pi` is outside its support"),
+    ],
 )
 def test_bad_starts(init, pattern):
     with pm.Model() as model:

@@ -5,15 +5,17 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from ppl_em.models import four_outcomes, hidden_markov, latent_class, three_coins
 
 import ppl_em
-from ppl_em.models import four_outcomes, hidden_markov, latent_class, three_coins
 from ppl_em.report.numbers import rounded
 
 
 def report(model, folder):
     page = ppl_em.compare(model, draws=300).save(folder).read_text(encoding="utf-8")
-    figures = {title: base64.b64decode(data).decode() for data, title in re.findall(r'base64,([^"]+)"[^>]*alt="([^"]+)"', page)}
+    figures = {
+        title: base64.b64decode(data).decode() for data, title in re.findall(r'base64,([^"]+)"[^>]*alt="([^"]+)"', page)
+    }
     return page, {html.unescape(title): svg for title, svg in figures.items()}
 
 
@@ -47,7 +49,12 @@ def test_users_labels_stay_text(tmp_path):
 
 @pytest.mark.parametrize(
     ("estimate", "error", "written"),
-    [(0.37352575, 0.05365, "0.3735"), (1e9 + 0.123456, 0.07, "1000000000.1235"), (5.04321e-8, 7e-10, "5.0432e-08"), (1e-15, np.nan, "0.0000")],
+    [
+        (0.37352575, 0.05365, "0.3735"),
+        (1e9 + 0.123456, 0.07, "1000000000.1235"),
+        (5.04321e-8, 7e-10, "5.0432e-08"),
+        (1e-15, np.nan, "0.0000"),
+    ],
 )
 def test_digits_follow_the_uncertainty(estimate, error, written):
     assert rounded(pd.DataFrame({"em": [estimate], "em_se": [error]}))["EM"][0] == written

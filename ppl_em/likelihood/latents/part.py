@@ -150,7 +150,9 @@ class Part(ABC):
     def cost(self) -> float:
         design = self.design
         vectorised = self.units * (10 + len(design.dense) + (design.dense_normals[:, 0] ** 2).sum())
-        return self.states * float(0.3 * vectorised + 2 * len(design.sparse) + 5 * (design.sparse_normals[:, 0] ** 2).sum())
+        return self.states * float(
+            0.3 * vectorised + 2 * len(design.sparse) + 5 * (design.sparse_normals[:, 0] ** 2).sum()
+        )
 
     @property
     def possible(self) -> np.ndarray:
