@@ -51,9 +51,12 @@ def main() -> None:
         ratios = [
             race(problem)
             for separation in (6.0, 2.0)
-            for problem in (normal_mixture(1_000_000, 1, 3, separation, rng), normal_mixture(100_000, 10, 8, separation, rng),
-                            chain(1, 500_000, separation, rng))
-        ]  # fmt: skip
+            for problem in (
+                normal_mixture(1_000_000, 1, 3, separation, rng),
+                normal_mixture(100_000, 10, 8, separation, rng),
+                chain(1, 500_000, separation, rng),
+            )
+        ]
     print(f"\ngeometric mean of the ratios: {np.exp(np.log(ratios).mean()):.1f}")
 
 

@@ -14,8 +14,16 @@ Family = Literal[
 ]
 Covariance = Literal["full", "tied", "diagonal", "spherical"]
 
-_READERS = {"normal": take.numbers, "student_t": take.numbers, "exponential": take.numbers, "lognormal": take.positive,
-            "gamma": take.positive, "poisson": take.counts, "negative_binomial": take.counts, "bernoulli": take.binary}  # fmt: skip
+_READERS = {
+    "normal": take.numbers,
+    "student_t": take.numbers,
+    "exponential": take.numbers,
+    "lognormal": take.positive,
+    "gamma": take.positive,
+    "poisson": take.counts,
+    "negative_binomial": take.counts,
+    "bernoulli": take.binary,
+}
 
 
 def observe(data: pd.DataFrame, names: list[str], z: Any, state: str, family: Family, covariance: Covariance) -> None:
@@ -35,7 +43,7 @@ def observe(data: pd.DataFrame, names: list[str], z: Any, state: str, family: Fa
     elif family in ("normal", "student_t", "lognormal"):
         mu = pm.Normal("mu", centre, 3 * spread, dims=dims)
         if family == "normal" and len(names) > 1 and covariance in ("full", "tied"):
-            own = (state,) if covariance == "full" else ()
+            own: tuple[str, ...] = (state,) if covariance == "full" else ()
             # With these degrees of freedom the density vanishes at a singular matrix, and is nearly flat elsewhere.
             cov = pm.Wishart("cov", len(names) + 2, np.diag(spread**2), dims=(*own, "column", "column_"))
             pm.MvNormal("y", mu[z], cov[z] if own else cov, observed=y)

@@ -42,7 +42,7 @@ type _Rule = Callable[[_Pairs], tuple[np.ndarray, np.ndarray]]
 
 def _expand(expressions: Symbolic, rule: _Rule) -> Expansion:
     store = expressions.graph.store
-    shape = (expressions.size, int(store.count[0]))
+    shape = (expressions.size, int(store.used[0]))
     row, node, weight = np.arange(shape[0]), expressions.nodes.ravel(), np.ones(shape[0])
     settled = [(row[:0], node[:0], weight[:0])]
     while len(row):
@@ -54,7 +54,8 @@ def _expand(expressions: Symbolic, rule: _Rule) -> Expansion:
         keep = ~is_leaf[owner] & (share != 0)
         operands = np.concatenate([pairs.left, pairs.right])[keep]
         row, node, weight = _merged(row[owner[keep]], operands, weight[owner[keep]] * share[keep], shape)
-    row, node, weight = _merged(*(np.concatenate(part) for part in zip(*settled, strict=True)), shape)
+    row, node, weight = map(np.concatenate, zip(*settled, strict=True))
+    row, node, weight = _merged(row, node, weight, shape)
     offset = np.bincount(row, np.where(node == ONE, weight, 0), shape[0])
     keep = (store.op[node] != s.CONSTANT) & (weight != 0)
     row, node, weight = row[keep], node[keep], weight[keep]

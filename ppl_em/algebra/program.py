@@ -102,7 +102,7 @@ class Program:
 @kernel
 def _linked(store: Store, order: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     nodes = np.zeros((len(order), 3), np.int32)
-    pairs = np.empty((store.start[store.count[0]], 2), np.int32)
+    pairs = np.empty((store.start[store.used[0]], 2), np.int32)
     constants = np.empty(len(order))
     n_pairs = n_constants = 0
     for i, node in enumerate(order):

@@ -23,7 +23,7 @@ class Store(NamedTuple):
     number: np.ndarray
     positive: np.ndarray
     table: np.ndarray
-    count: np.ndarray
+    used: np.ndarray
 
 
 def with_room(store: Store | None, nodes: int, pairs: int) -> Store:
@@ -32,7 +32,7 @@ def with_room(store: Store | None, nodes: int, pairs: int) -> Store:
         dtypes = (np.int8, np.int64, np.int32, np.int32, np.float64, np.bool_, np.int32, np.int64)
         store = with_room(Store(*(np.zeros(1, dtype) for dtype in dtypes)), 2048, 4096)
         make_constants(store, np.array([0.0, 1.0, -1.0]))
-    count = int(store.count[0])
+    count = int(store.used[0])
     pairs += int(store.start[count])
     if pairs >= len(store.left):
         store = store._replace(left=_grown(store.left, 2 * pairs), right=_grown(store.right, 2 * pairs))
@@ -76,26 +76,26 @@ def _find(store: Store, node: int) -> int:
 
 @kernel
 def _index_all(store: Store) -> None:
-    for node in range(store.count[0]):
+    for node in range(store.used[0]):
         _find(store, node)
 
 
 @kernel
 def _commit(store: Store, op: int, width: int, positive: bool) -> int:
     """Make a node of the `width` pairs just written past the end."""
-    node = store.count[0]
+    node = store.used[0]
     store.op[node] = op
     store.start[node + 1] = store.start[node] + width
     found = _find(store, node)
     if found == node:
         store.positive[node] = positive
-        store.count[0] += 1
+        store.used[0] += 1
     return found
 
 
 @kernel
 def _pair(store: Store, op: int, a: int, b: int, positive: bool) -> int:
-    end = store.start[store.count[0]]
+    end = store.start[store.used[0]]
     store.left[end], store.right[end] = a, b
     return _commit(store, op, 1, positive)
 
@@ -135,7 +135,7 @@ def make_plain(store: Store, op: int, left: np.ndarray, right: np.ndarray, posit
     """A node for each row of pairs, with no simplification."""
     nodes = np.empty(len(left), np.int32)
     for i in range(len(left)):
-        end = store.start[store.count[0]]
+        end = store.start[store.used[0]]
         for t in range(left.shape[1]):
             store.left[end + t], store.right[end + t] = left[i, t], right[i, t]
         nodes[i] = _commit(store, op, left.shape[1], positive[i])
@@ -176,7 +176,7 @@ def make_sums(store: Store, left: np.ndarray, right: np.ndarray) -> np.ndarray:
             if offset != 0:
                 kept[width, 0], kept[width, 1] = ONE, _constant(store, offset)
                 width += 1
-            end, positive = store.start[store.count[0]], np.bool_(True)
+            end, positive = store.start[store.used[0]], np.bool_(True)
             for t in range(width):
                 store.left[end + t], store.right[end + t] = kept[t, 0], kept[t, 1]
                 positive &= store.positive[kept[t, 0]] and store.positive[kept[t, 1]]
@@ -221,7 +221,7 @@ def make_functions(store: Store, op: int, first: np.ndarray, second: np.ndarray)
 @kernel
 def reached_from(store: Store, nodes: np.ndarray) -> np.ndarray:
     """Which nodes these depend on, themselves included."""
-    reached = np.zeros(store.count[0], np.bool_)
+    reached = np.zeros(store.used[0], np.bool_)
     reached[nodes] = True
     for node in range(len(reached) - 1, -1, -1):
         if reached[node] and store.op[node] > s.CONTEXT:

@@ -105,18 +105,25 @@ def _disagreements(em: EMFit, table: pd.DataFrame, posterior: Posterior) -> Iter
     rows = _differing(table)
     moved = ((rows["map"] - rows["em"]).abs() > AGREE_WITHIN / 2 * rows["sd"]) & (em.objective == "likelihood")
     causes = {
-        "prior_sensitive": (rows[moved], "The prior moves the mode from the maximum likelihood estimate. Check that the "
-                            "prior says what you believe; if it does, report the posterior."),
-        "skewed": (rows[~moved], "The posterior is not the Normal curve that an estimate and its standard error stand "
-                   "for. Report the posterior interval."),
-    }  # fmt: skip
+        "prior_sensitive": (
+            rows[moved],
+            "The prior moves the mode from the maximum likelihood estimate. Check that the "
+            "prior says what you believe; if it does, report the posterior.",
+        ),
+        "skewed": (
+            rows[~moved],
+            "The posterior is not the Normal curve that an estimate and its standard error stand "
+            "for. Report the posterior interval.",
+        ),
+    }
     for kind, (own, cause) in causes.items():
         if len(own):
             label, worst = own.index[0], own.iloc[0]
             yield Finding(
                 kind,
-                f"EM and the posterior differ in {listed(list(own.index), 4)}. For {label}, EM is {abs(worst['gap']):.1f} "
-                f"posterior sds from the mean, and its standard error is {worst['se_ratio']:.2g} times the sd. {cause}",
+                f"EM and the posterior differ in {listed(list(own.index), 4)}. For {label}, EM is "
+                f"{abs(worst['gap']):.1f} posterior sds from the mean, and its standard error is "
+                f"{worst['se_ratio']:.2g} times the sd. {cause}",
                 tuple(own.index),
             )
 
@@ -130,10 +137,16 @@ def _verdict(table: pd.DataFrame, findings: list[Finding]) -> str:
         known = f" The data do determine {listed(list(compared.index), 4)}." * bool(len(compared))
         return f"The point estimate cannot be trusted: many other parameter values fit the data exactly as well.{known}"
     if len(_differing(table)):
-        agreement = f"EM and the posterior differ on {len(_differing(table))} of {len(table)} quantities, so report the posterior for those."
+        agreement = (
+            f"EM and the posterior differ on {len(_differing(table))} of {len(table)} quantities, so report the "
+            "posterior for those."
+        )
     elif len(compared):
         scope = "" if len(compared) == table["r_hat"].notna().sum() else " wherever EM has a standard error"
-        agreement = f"EM, MAP and the posterior agree{scope}: EM is within {compared['gap'].abs().max():.2f} posterior sds of the mean."
+        agreement = (
+            f"EM, MAP and the posterior agree{scope}: EM is within {compared['gap'].abs().max():.2f} posterior sds of "
+            "the mean."
+        )
     else:
         agreement = "EM has no standard error for any quantity, so report the posterior."
     if "poor_fit" in kinds:

@@ -30,12 +30,15 @@ def em_findings(fit: EMFit) -> list[Finding]:
 def _convergence(fit: EMFit) -> Iterator[Finding]:
     best = fit.search.best
     causes = {
-        Status.OUT_OF_PASSES: f"it reached the limit of {best.passes} passes, about {np.sqrt(best.distance):.2g} standard "
-        "errors short of the optimum. Raise `max_passes`",
-        Status.FELL: "the objective fell in a plain EM step, which a correct step never does. Rescale the data and try "
-        "other starts",
-        Status.STALLED: "it stalled where the gradient is not zero, as it does at the edge of a support that depends on "
-        "the parameters. Use the posterior",
+        Status.OUT_OF_PASSES: (
+            f"it reached the limit of {best.passes} passes, about {np.sqrt(best.distance):.2g} standard errors short "
+            "of the optimum. Raise `max_passes`"
+        ),
+        Status.FELL: "the objective fell in a plain EM step. Rescale the data, and try other starts",
+        Status.STALLED: (
+            "it stalled where the gradient is not zero, as it does at a corner of the likelihood or at the edge of a "
+            "support that depends on the parameters. Use the posterior"
+        ),
     }
     if not fit.converged:
         yield Finding("not_converged", f"EM did not converge: {causes[best.status]}. Do not use these estimates.")
@@ -55,9 +58,9 @@ def _identification(fit: EMFit) -> Iterator[Finding]:
         )
         yield Finding(
             "not_identified",
-            f"Only {found.rank} of {found.n_parameters} directions {'is' if found.rank == 1 else 'are'} identified. The "
-            f"likelihood is flat along a ridge in {listed(found.undetermined)}, so the start decides EM's answer and the "
-            f"prior decides the posterior, however many data there are. {known}",
+            f"Only {found.rank} of {found.n_parameters} directions {'is' if found.rank == 1 else 'are'} identified. "
+            f"The likelihood is flat along a ridge in {listed(found.undetermined)}, so the start decides EM's answer "
+            f"and the prior decides the posterior, however many data there are. {known}",
             found.undetermined,
         )
     if fit.converged and not fit.information.is_saddle and (flat := fit.labels_where(fit.errors.flat)):
@@ -76,22 +79,16 @@ def _boundaries(fit: EMFit) -> Iterator[Finding]:
         shown = listed([f"{label} = {round(estimates[label], 9):.4g}" for label in labels], 4)
         space, values = fit.reading.space, fit.values
         pull = np.abs(fit.problem.expect(values).gradient) * np.minimum(values - space.lower, space.upper - values)
-        unbounded = fit.objective == "posterior" and (pull[np.isfinite(pull)] > 1e-3).any()
-        yield Finding(
-            "boundary",
-            f"{len(labels)} estimate{'s lie' if len(labels) > 1 else ' lies'} on a boundary ({shown}). "
-            + (
-                "The posterior density is unbounded at that edge, so it has no mode, but it can still be sampled. "
-                * bool(unbounded)
-            )
-            + "No standard error holds there, and the other errors treat these values as known. Use the posterior interval.",
-            labels,
-        )
+        count = "1 estimate lies" if len(labels) == 1 else f"{len(labels)} estimates lie"
+        consequence = "No standard error holds there, and the other errors treat these values as known."
+        if fit.objective == "posterior" and (pull[np.isfinite(pull)] > 1e-3).any():
+            consequence = "The posterior density is unbounded at that edge, so it has no mode, but it can be sampled."
+        yield Finding("boundary", f"{count} on a boundary ({shown}). {consequence} Use the posterior interval.", labels)
     if fit.converged and (labels := fit.labels_where(fit.errors.irregular)):
         yield Finding(
             "boundary",
-            f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity or sits on a "
-            "corner, so there is no standard error. Use the posterior interval.",
+            f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity or sits "
+            "on a corner, so there is no standard error. Use the posterior interval.",
             labels,
         )
 
@@ -119,8 +116,8 @@ def _empty_states(fit: EMFit) -> Iterator[Finding]:
             states = listed([str(part.latents[0].by_state[state]) for state in empty])
             yield Finding(
                 "degenerate",
-                f"State {states} of `{part.latents[0].name}` is empty, so the data say nothing about its parameters. Use "
-                "fewer states, or other starts.",
+                f"State {states} of `{part.latents[0].name}` is empty, so the data say nothing about its parameters. "
+                "Use fewer states, or other starts.",
             )
 
 
@@ -135,11 +132,12 @@ def _optima(fit: EMFit) -> Iterator[Finding]:
         advice = (
             "The best was reached only once, so a better one may exist: raise `starts`."
             if lonely
-            else "Another is almost as good as the best, and the standard errors take no account of it: use the posterior."
+            else "Another is almost as good, and the standard errors take no account of it: use the posterior."
         )
         yield Finding(
             "local_optima",
-            f"{starts} starts reached {len(optima)} distinct optima: the best ({len(optima[0])} of them), then {reached}. {advice}",
+            f"{starts} starts reached {len(optima)} distinct optima: the best ({len(optima[0])} of them), then "
+            f"{reached}. {advice}",
         )
 
 
@@ -149,6 +147,6 @@ def _goodness(fit: EMFit) -> Iterator[Finding]:
         yield Finding(
             "poor_fit",
             f"The model fits these counts badly: X² = {test.pearson:.1f} and G² = {test.deviance:.1f} on "
-            f"{test.degrees_of_freedom} degrees of freedom (p = {test.p_value:.1g}). Estimates and intervals from every "
-            "method describe a model that the data contradict. Revise the model.",
+            f"{test.degrees_of_freedom} degrees of freedom (p = {test.p_value:.1g}). Estimates and intervals from "
+            "every method describe a model that the data contradict. Revise the model.",
         )

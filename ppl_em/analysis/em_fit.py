@@ -185,8 +185,12 @@ class EMFit:
         """Flat standard errors, with the reasons that some are NaN."""
         errors, undetermined = self.information.errors(self.reading.quantities.program), self._structure[1]
         unusable = undetermined | self.information.is_saddle | (not self.converged)
-        return replace(errors, standard=np.where(unusable, np.nan, errors.standard), flat=errors.flat & ~undetermined,
-                       missing_information=np.where(unusable, np.nan, errors.missing_information))  # fmt: skip
+        return replace(
+            errors,
+            standard=np.where(unusable, np.nan, errors.standard),
+            flat=errors.flat & ~undetermined,
+            missing_information=np.where(unusable, np.nan, errors.missing_information),
+        )
 
     @_lazy
     def standard_errors(self) -> xr.Dataset:
@@ -221,4 +225,7 @@ class EMFit:
             return explanation(self.reading, self.search.engine.m_step, self.swaps, self._exact_swaps)
 
     def __repr__(self) -> str:
-        return f"<EMFit: log likelihood {self.loglik:.6f}, {self.n_parameters} parameters, {self.status} after {self.passes} passes>"
+        return (
+            f"<EMFit: log likelihood {self.loglik:.6f}, {self.n_parameters} parameters, {self.status} after "
+            f"{self.passes} passes>"
+        )

@@ -8,6 +8,7 @@ import numpy as np
 from ppl_em.em.m_step import MStep
 from ppl_em.findings import listed
 from ppl_em.likelihood.families.given import Given
+from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.part import Latent, Part
 from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.symmetry import Swap
@@ -31,7 +32,8 @@ def explanation(reading: Reading, m_step: MStep, swaps: Sequence[Swap], exact: S
         lines.append(f"  A constrained Newton step replaces any update that would break the constraints on {bound}.")
     if potentials := [potential.name for potential in reading.variables.model.potentials]:
         lines.append(
-            f"  Potentials count as part of the prior, and as constraints where they are minus infinity: {listed(potentials)}."
+            "  Potentials count as part of the prior, and as constraints where they are minus infinity: "
+            f"{listed(potentials)}."
         )
     lines.append("Label symmetries")
     for latent in dict.fromkeys(swap.latent for swap in swaps):
@@ -53,17 +55,20 @@ def explanation(reading: Reading, m_step: MStep, swaps: Sequence[Swap], exact: S
 
 def _structure(group: Group, part: Part) -> str:
     if isinstance(part, Split):
-        tables = f"{part.counts.shape[-1]} totals" + (
-            f" in each of {part.repeats.size} tables" if part.repeats.size > 1 else ""
-        )
-        split = f"{part.latent}: a split of the counts in {part.name}, {len(part.into)} cells merged into {tables}"
-        return f"{split if part.latent else f'no latent: {part.name} has {tables}'}; the unit is one of {part.size:g} cases"
+        totals = f"{part.counts.shape[-1]} totals"
+        if part.repeats.size > 1:
+            totals += f" in each of {part.repeats.size} tables"
+        story = f"{part.latent}: a split of the counts in {part.name}, {len(part.into)} cells merged into"
+        if not part.latent:
+            story = f"no latent: {part.name} has"
+        return f"{story} {totals}; the unit is one of {part.size:g} cases"
     distinct = f"{group.units} units" + (f", {part.units} of them distinct" if part.units < group.units else "")
     if not part.latents:
         return f"no latent: {distinct}"
     names, latent = listed([latent.name for latent in part.latents]), part.latents[0]
-    if group.kind == "chain":
-        return f"{names}: a Markov chain over {part.states} states; the unit is a step ({group.units} steps in {(part.move < 0).sum()} sequences)"  # type: ignore[attr-defined]
+    if isinstance(part, Chain):
+        extent = f"steps: {group.units}, sequences: {(part.move < 0).sum()}"
+        return f"{names}: a Markov chain over {part.states} states; the unit is a step ({extent})"
     kind = "the choice that its mixture implies," if group.kind == "mixture" else "a choice"
     unit = {None: "one element", Latent.WHOLE: "the whole"}.get(
         latent.unit_axis, f"one index along axis {latent.unit_axis}"

@@ -76,7 +76,7 @@ def check_possible(reading: Reading) -> None:
         if (impossible := part.for_users(~part.possible.any(axis=1) & counted)).any():
             unit = int(impossible.argmax())
             sites = [site for site in group.unit if not site.is_latent]
-            rows = [site.describe_row(row) for site in sites for row in np.flatnonzero(group.unit[site] == unit)]
+            rows = [site.describe_row(int(row)) for site in sites for row in np.flatnonzero(group.unit[site] == unit)]
             what = (
                 f"count {unit} of `{sites[0].name}`"
                 if group.kind == "split"

@@ -70,8 +70,8 @@ def fit_em(
     with computing():
         reading = read(model, weights)
         given = [] if init is None else [init]
-        count = 1 if starts is None and given else starts
-        fit = run_em(reading, objective, np.random.default_rng(seed), given, count, accelerate, max_passes)
+        starts = 1 if starts is None and given else starts
+        fit = run_em(reading, objective, np.random.default_rng(seed), given, starts, accelerate, max_passes)
     if not fit.converged:
         warnings.warn(
             f"EM did not converge: {fit.status}. The estimates are not an optimum.", EstimateWarning, stacklevel=2

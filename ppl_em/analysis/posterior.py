@@ -114,17 +114,30 @@ class Groundwork:
             ]
         )
         checks = [diagnose(each, run.chains.statistics["diverging"]) for each, run in zip(own, runs, strict=True)]
-        worst = Convergence(np.max([c.r_hat for c in checks], axis=0), np.min([c.ess_bulk for c in checks], axis=0),
-                            int(statistics["diverging"].sum()), chains, draws)  # fmt: skip
+        worst = Convergence(
+            np.max([c.r_hat for c in checks], axis=0),
+            np.min([c.ess_bulk for c in checks], axis=0),
+            int(statistics["diverging"].sum()),
+            chains,
+            draws,
+        )
         leading = {"chain": range(chains), "draw": range(draws)}
-        tree = xr.DataTree.from_dict({
-            "posterior": labelled(quantities, flat, leading),
-            "sample_stats": xr.Dataset({name: (tuple(leading), each) for name, each in statistics.items()}, leading),
-            "observed_data": _observed_data(reading),
-        })  # fmt: skip
+        tree = xr.DataTree.from_dict(
+            {
+                "posterior": labelled(quantities, flat, leading),
+                "sample_stats": xr.Dataset(
+                    {name: (tuple(leading), each) for name, each in statistics.items()}, leading
+                ),
+                "observed_data": _observed_data(reading),
+            }
+        )
         findings = list(_sampling_findings(runs, own, worst, quantities.labels))
-        tree["posterior"].attrs |= {"max_r_hat": np.nanmax(worst.r_hat), "min_ess_bulk": np.nanmin(worst.ess_bulk),
-                                    "divergences": worst.divergences, "findings": "\n".join(map(str, findings))}  # fmt: skip
+        tree["posterior"].attrs |= {
+            "max_r_hat": np.nanmax(worst.r_hat),
+            "min_ess_bulk": np.nanmin(worst.ess_bulk),
+            "divergences": worst.divergences,
+            "findings": "\n".join(map(str, findings)),
+        }
         return Posterior(tree, values, flat, worst, findings)
 
 
@@ -143,10 +156,13 @@ def _sampling_findings(
     if checks.troubled:
         unmixed = tuple(labels[index] for index in np.flatnonzero(checks.unmixed))
         signs = [f"{checks.divergences} draws diverged"] * checks.diverged + [
-            f"the chains mixed poorly in {listed(unmixed, 4)} (R-hat up to {np.nanmax(checks.r_hat):.3f}, where {MOST_R_HAT} is "
-            f"the limit; effective sample size down to {np.nanmin(checks.ess_bulk):.0f})"
+            f"the chains mixed poorly in {listed(unmixed, 4)} (R-hat up to {np.nanmax(checks.r_hat):.3f}, where "
+            f"{MOST_R_HAT} is the limit; effective sample size down to {np.nanmin(checks.ess_bulk):.0f})"
         ] * bool(unmixed)
-        message = f"The posterior summaries are unreliable: {listed(signs)}. Take more draws, tighten the priors, or use fewer states."
+        message = (
+            f"The posterior summaries are unreliable: {listed(signs)}. Take more draws, tighten the priors, or use "
+            "fewer states."
+        )
         yield Finding("sampler_trouble", message, unmixed)
     if len(runs) > 1:
         means = np.array([own.mean(axis=(0, 1)) for own in draws])
@@ -160,15 +176,16 @@ def _sampling_findings(
             ]
         )
         message = (
-            f"The posterior has {len(runs)} separate modes: about {shares}. The draws mix them in those proportions, which "
-            "come from Laplace's approximation, and no one point sums them up. Summarise by `sample_stats.mode`."
+            f"The posterior has {len(runs)} separate modes: about {shares}. The draws mix them in those proportions, "
+            "which come from Laplace's approximation, and no one point sums them up. Summarise by "
+            "`sample_stats.mode`."
         )
         yield Finding("multimodal", message, (labels[index],))
     if (doubtful := sum(run.mass * run.close_calls for run in runs)) > AMBIGUOUS_FROM:
         message = (
-            f"The states overlap so much that {doubtful:.0%} of the draws could as well be labelled another way, so the "
-            "summaries of single states look more distinct than they are. Report quantities that do not depend on the "
-            "labels, or use fewer states."
+            f"The states overlap so much that {doubtful:.0%} of the draws could as well be labelled another way, so "
+            "the summaries of single states look more distinct than they are. Report quantities that do not depend "
+            "on the labels, or use fewer states."
         )
         yield Finding("ambiguous_labels", message)
 

@@ -73,7 +73,7 @@ def pymc_map(reading: Reading, starts: Sequence[np.ndarray]) -> Optimum:
     ours = reading.posterior.expect(best.values).objective
     if inside and not np.isclose(ours, best.log_posterior, rtol=1e-7, atol=1e-5):
         raise ModelError(
-            f"At the MAP, PyMC's log posterior is {best.log_posterior:.9g} and the derived one {ours:.9g}, so the model "
-            "has been misread. Write the dependence on the latent more plainly, as in `mu[z]`."
+            f"At the MAP, PyMC's log posterior is {best.log_posterior:.9g} and the derived one {ours:.9g}, so the "
+            "model has been misread. Write the dependence on the latent more plainly, as in `mu[z]`."
         )
     return best

@@ -10,8 +10,15 @@ from ppl_em.bayes.modes import Mode
 
 # Chains take turns in Python unless the pass, which runs free of the interpreter's lock, is most of the work.
 _PARALLEL_FROM_COST = 2e5
-_STATISTICS = {"diverging": "diverging", "energy": "energy", "logp": "lp", "depth": "tree_depth", "n_steps": "n_steps",
-               "step_size": "step_size", "mean_tree_accept": "acceptance_rate"}  # fmt: skip
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "logp": "lp",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+}
 
 
 class Effort(NamedTuple):

@@ -13,7 +13,7 @@ _CLOSE_CALL = 4.0
 def aligned(
     draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Swap each row's labels for as long as that brings it nearer the reference. Also gives the share of close calls."""
+    """Swap each row's labels while that brings it nearer the reference. Also gives the share of close calls."""
 
     def distance(rows: np.ndarray) -> np.ndarray:
         return (((rows - reference) / scale) ** 2).sum(axis=1)

@@ -47,8 +47,14 @@ def run(module: ModuleType, arguments: argparse.Namespace) -> None:
     model, weights = _built(module, arguments)
     name = Path(arguments.model).stem
     if arguments.command == "fit":
-        fit = fit_em(model, weights=weights, objective=arguments.objective, starts=arguments.starts,
-                     max_passes=arguments.max_passes, seed=arguments.seed)  # fmt: skip
+        fit = fit_em(
+            model,
+            weights=weights,
+            objective=arguments.objective,
+            starts=arguments.starts,
+            max_passes=arguments.max_passes,
+            seed=arguments.seed,
+        )
         record = output.fit_record(fit) | ({"explanation": fit.explain()} if arguments.explain else {})
         if not arguments.json:
             print(f"{fit.explain()}\n\n" if arguments.explain else "", end="")

@@ -1,6 +1,7 @@
 """Parse the command line. PyMC is imported only once a model is named, so that help is immediate."""
 
 import argparse
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -68,7 +69,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 def _model_named(words: Sequence[str]) -> str | None:
     """The first word after the command that is neither an option nor an option's value."""
     switches = {"--json", "--explain", "--help", "-h", "fit", "compare"}
-    pairs = zip(words, words[1:], strict=False)
+    pairs = itertools.pairwise(words)
     return next(
         (
             w

@@ -78,8 +78,14 @@ def add_options(parser: argparse.ArgumentParser, function: Callable[..., Any]) -
             "" if required or option.default is None else f" (default: {option.default})"
         )
         try:
-            group.add_argument(f"--{option.name.replace('_', '-')}", dest=f"model.{option.name}", required=required,
-                               default=argparse.SUPPRESS, help=text.replace("%", "%%"), **_parsing(option))  # fmt: skip
+            group.add_argument(
+                f"--{option.name.replace('_', '-')}",
+                dest=f"model.{option.name}",
+                required=required,
+                default=argparse.SUPPRESS,
+                help=text.replace("%", "%%"),
+                **_parsing(option),
+            )
         except argparse.ArgumentError as error:
             raise ModelError(
                 f"The model's option `{option.name}` has the name of one of the command's own. Rename it."

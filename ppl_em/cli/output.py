@@ -55,7 +55,7 @@ def show_comparison(comparison: Comparison) -> None:
 
 def _plain(values: Any) -> Any:
     """Nested lists, with null for what JSON has no number for."""
-    return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
 def _by_name(dataset: xr.Dataset) -> dict[str, Any]:

@@ -50,8 +50,9 @@ def probe(gradient: Gradient, x: np.ndarray, scale: np.ndarray | None = None, fr
     """Step each coordinate by a `fraction` of its scale, which is found on the way from any first guess."""
     if len(x) > MOST_COORDINATES:
         raise ModelError(
-            f"This needs the curvature in {len(x)} parameters at once, and the limit is {MOST_COORDINATES}. A larger model "
-            "can have estimates from `fit_em`, if its updates are in closed form, but no errors, findings or posterior."
+            f"This needs the curvature in {len(x)} parameters at once, and the limit is {MOST_COORDINATES}. A larger "
+            "model can have estimates from `fit_em`, if its updates are in closed form, but no errors, findings or "
+            "posterior."
         )
     steps = fraction * (np.maximum(np.abs(x), 1e-2) if scale is None else scale)
     here, matrix = gradient(x), np.zeros((len(x), len(x)))

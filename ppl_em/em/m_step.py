@@ -28,10 +28,13 @@ class MStep:
     def __init__(self, problem: Problem) -> None:
         self.space = space = problem.space
         terms = [*problem.likelihood_terms, *(problem.prior.terms if problem.prior else ())]
-        by_kind = {kind: [term for term in terms if isinstance(term, kind)] for kind in (*CLOSED_FORMS, Numerical)}
+        by_kind = {kind: [term for term in terms if isinstance(term, kind)] for kind in CLOSED_FORMS}
         updates = [update(space, by_kind[kind]) for kind, update in CLOSED_FORMS.items() if by_kind[kind]]
         claims = sum((space.tied_to(update.claimed) for update in updates), np.zeros(space.size, int))
-        arguments = [[t.argument for t in by_kind[Numerical] if t.general == general] for general in (False, True)]
+        arguments = [
+            [t.argument for t in terms if isinstance(t, Numerical) and t.general == general]
+            for general in (False, True)
+        ]
         numerical, general = (forms.parameters_of(space.graph.flatten(own)) for own in arguments)
         spoiled = [numerical, general, np.flatnonzero(claims > 1), *(update.spoiled for update in updates)]
         self.numerical, self.general = space.tied_to(np.concatenate(spoiled)), space.tied_to(general)

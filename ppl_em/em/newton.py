@@ -72,8 +72,8 @@ class Newton:
             if fresh:
                 matrix, self.scale = probe(lambda x: at(x).gradient, here.x, self.scale)
                 self._root, self._free = inverse_root(matrix), free
+            assert self._root is not None
             root = self._root
-            assert root is not None
             target = here.x + root @ (root.T @ here.gradient)
             if space.slack is not None:
                 target = _projected(target, root, slacks)

@@ -98,8 +98,12 @@ class Starts:
             and any(part.anchors.size for part in problem.parts)
         ):
             # For tight clusters far apart: no blurring, and spreads measured from each cluster's own centre.
-            shares = [1.0 * (own == own.max(axis=1, keepdims=True)) if part.anchors.size and not isinstance(part, Chain) else own
-                      for own, part in zip(shares, problem.parts, strict=True)]  # fmt: skip
+            shares = [
+                1.0 * (own == own.max(axis=1, keepdims=True))
+                if part.anchors.size and not isinstance(part, Chain)
+                else own
+                for own, part in zip(shares, problem.parts, strict=True)
+            ]
             return self.settled(shares, self.settled(shares, self.base))
         if problem.space.slack is None:
             return self.settled(shares, self.base)
@@ -215,7 +219,7 @@ def _clustered(part: Part, features: np.ndarray, rng: np.random.Generator) -> np
     if not features.size or part.units < part.states:
         return _scattered(part, features, rng)
     weights = part.weights if len(part.weights) else np.ones(part.units)
-    nearest, seeds = np.ones(part.units), []
+    nearest, seeds = np.ones(part.units), list[int]()
     for _ in range(part.states):
         chances = np.cumsum(weights * (nearest + 1e-12))
         tries = np.searchsorted(chances, chances[-1] * rng.random(3 if seeds else 1))

@@ -118,7 +118,7 @@ def _by_group(factor: Factor, points: np.ndarray, units: int) -> np.ndarray:
 def _stacked(lines: list[np.ndarray], units: int) -> np.ndarray:
     # A lone line is not copied, which matters for a very long series.
     stacked = lines[0][None] if len(lines) == 1 else np.array(lines).reshape(len(lines), units)
-    return np.require(stacked, float, "CW")
+    return np.require(stacked, float, ["C", "W"])
 
 
 def _runs(unit: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:

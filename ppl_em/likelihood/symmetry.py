@@ -45,8 +45,10 @@ class Swap:
 
 def _candidates(problem: Problem) -> Iterator[tuple[str, tuple[int, int], tuple[np.ndarray, ...]]]:
     """Swaps in one latent, and the same swap in all the latents at once."""
-    tables = [np.column_stack([np.zeros(p.states, int), *(z.by_state.reshape(p.states, -1) for z in p.latents)])[:, 1:]
-              for p in problem.parts]  # fmt: skip
+    tables = [
+        np.column_stack([np.zeros(p.states, int), *(z.by_state.reshape(p.states, -1) for z in p.latents)])[:, 1:]
+        for p in problem.parts
+    ]
     names = [[z.name for z in part.latents for _ in range(z.by_state[0].size)] for part in problem.parts]
     columns = [(part, column) for part, table in enumerate(tables) for column in range(table.shape[1])]
     for chosen in [[column] for column in columns] + [columns] * (len(columns) > 1):
@@ -80,7 +82,7 @@ def find_swaps(problem: Problem, generic: np.ndarray) -> list[Swap]:
     candidates, size = list(_candidates(problem)), problem.space.size
     if not candidates:
         return []
-    blocks, matrices, offsets = [], [], []
+    blocks, matrices, offsets = [], [], list[np.ndarray]()
     for place, part in enumerate(problem.parts):
         for index, factor in enumerate(part.factors):
             for argument in (argument[:: 1 + factor.groups // _MOST_GROUPS] for argument in factor.arguments):

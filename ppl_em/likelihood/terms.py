@@ -9,10 +9,10 @@ from ppl_em.algebra.symbolic import Symbolic
 
 
 class Proportion(NamedTuple):
-    """`count * log(probability)`."""
+    """`size * log(probability)`."""
 
     probability: Symbolic
-    count: Symbolic
+    size: Symbolic
 
 
 class Rate(NamedTuple):
@@ -32,10 +32,10 @@ class Location(NamedTuple):
 
 
 class Covariance(NamedTuple):
-    """`-(count * logdet(matrix) + trace(inv(matrix) @ scatter)) / 2`, or a minorant of that form."""
+    """`-(size * logdet(matrix) + trace(inv(matrix) @ scatter)) / 2`, or a minorant of that form."""
 
     matrix: Symbolic
-    count: Symbolic
+    size: Symbolic
     scatter: Symbolic
 
 

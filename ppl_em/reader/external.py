@@ -33,7 +33,7 @@ class _OpCall:
         self.outputs = [output.astype("float64") for output in op.make_node(*operands).outputs]
         self._forward = interpreted.function(self.inputs, self.outputs)
         # Shapes do not depend on values, and an identity suits even the Ops that factorise a matrix.
-        trial = self._forward(*(np.zeros(s) + np.eye(*s[-2:]) if len(s) > 1 else np.ones(s) for s in self.shapes))
+        trial = self._forward(*(np.zeros(s) + np.eye(s[-2], s[-1]) if len(s) > 1 else np.ones(s) for s in self.shapes))
         self.output_shapes = [np.shape(output) for output in trial]
         self.size = sum(np.size(output) for output in trial)
 

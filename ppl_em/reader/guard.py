@@ -47,9 +47,8 @@ class _Check:
                 )
                 self.terms.append((site.name, np.searchsorted(self.units, unit[rows]), density))
         if group.kind == "chain":
-            *probabilities, lengths = chain_arguments(group)
+            probabilities, lengths = chain_arguments(group)
             initial, transition = graph_replace(probabilities, given, strict=False)
-            lengths = group.tracers[0].number(lengths)
             begun = lengths[np.cumsum(lengths) - lengths < len(self.units)]
             path = self.inputs[group.variables[0].variable][: len(self.units)]
             self.terms.append((group.latents[0].name, self.units, step_logp(path, initial, transition, begun)))
@@ -97,7 +96,7 @@ class _Check:
         values = [*parameters, *latents.values()]
         if self._disagreement(self._plain, values, ours, 0.0) is None:
             return
-        # As written, PyMC's graph may overflow where ours does not, and a nearly singular covariance magnifies rounding.
+        # PyMC's graph as written may overflow, and a nearly singular covariance magnifies rounding.
         noise = np.nan_to_num(
             [np.abs(self._density(nudged(), lambda _: states)[1] - ours) for _ in range(4)], posinf=0
         ).max(axis=0)
@@ -123,10 +122,10 @@ class _Check:
             agree = (np.abs(theirs - ours) <= _TOLERANCE * size + 1e-12 * self._rounding + noise) | (theirs == ours)
         if agree.all() and np.isfinite(ours).any():
             return None
-        unit = int(agree.argmin())
+        worst = int(agree.argmin())
         return (
-            f"The log density derived for {names} is {ours[unit]:.9g} in unit {self.units[unit]}, where PyMC gives "
-            f"{theirs[unit]:.9g}, so the model has been misread and no estimate is given. Write the dependence on "
+            f"The log density derived for {names} is {ours[worst]:.9g} in unit {self.units[worst]}, where PyMC gives "
+            f"{theirs[worst]:.9g}, so the model has been misread and no estimate is given. Write the dependence on "
             "the latent more plainly, as in `mu[z]`, with named variables only."
         )
 

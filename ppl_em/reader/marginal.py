@@ -46,8 +46,13 @@ def build_marginal(layout: Layout) -> Any:
         for rv in variables.parameters:
             dims = source.named_vars_to_dims.get(rv.name)
             named = dims if dims and None not in dims else None
-            model.register_rv(copies[rv], rv.name, dims=named, default_transform=source.rvs_to_transforms[rv],
-                              initval=source.rvs_to_initial_values[rv])  # fmt: skip
+            model.register_rv(
+                copies[rv],
+                rv.name,
+                dims=named,
+                default_transform=source.rvs_to_transforms[rv],
+                initval=source.rvs_to_initial_values[rv],
+            )
         for quantity in variables.derived:
             dims = source.named_vars_to_dims.get(quantity.name)
             pm.Deterministic(
@@ -136,9 +141,9 @@ def _forward(group: Group, evidence: Any, given: Mapping[Any, Any]) -> Any:
 
     Every row of the matrix that starts a sequence is the initial distribution, which sums out the one before.
     """
-    *probabilities, lengths = chain_arguments(group)
+    probabilities, lengths = chain_arguments(group)
     initial, transition = map(_safe_log, graph_replace(probabilities, dict(given), strict=False))
-    lengths, steps, states = group.tracers[0].number(lengths), group.units, len(group.tracers)
+    steps, states = group.units, len(group.tracers)
     moves = pt.broadcast_to(transition, (steps, states, states))[np.cumsum(lengths) - lengths].set(initial[:, None, :])
     product = moves + pt.maximum(evidence, _NEVER).T[:, None, :]
     while steps > 1:

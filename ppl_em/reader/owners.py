@@ -47,10 +47,10 @@ def over(owner: Owner, axes: Iterable[int], keepdims: bool = False) -> Owner:
     if owner is None or not axes:
         return owner
     small = compact(owner)
-    if all(small.shape[axis] == 1 for axis in axes):
-        return small if keepdims else small.squeeze(axes)
-    lowest = _for_minimum(small).min(axes, keepdims=keepdims, initial=_BEYOND)
-    return _from_range(lowest, small.max(axes, keepdims=keepdims, initial=NOBODY))
+    if any(small.shape[axis] != 1 for axis in axes):
+        lowest = _for_minimum(small).min(axes, keepdims=True, initial=_BEYOND)
+        small = _from_range(lowest, small.max(axes, keepdims=True, initial=NOBODY))
+    return small if keepdims else small.squeeze(axes)
 
 
 def of_outputs(node: Any, values: Sequence[Any], owners: Sequence[Owner], outputs: Sequence[Any]) -> list[Owner]:

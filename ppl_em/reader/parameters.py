@@ -42,7 +42,8 @@ def _through(method: Callable[..., Any], rv: Any, value: Symbolic) -> Symbolic:
 
 def _bounds(link: Any, rv: Any, numbers: Tracer) -> tuple[Any, Any] | None:
     if isinstance(link, IntervalTransform):
-        return tuple(numbers.number(pt.as_tensor(bound)) for bound in link.get_a_and_b(rv.owner.inputs)[:2])
+        lower, upper, *_ = link.get_a_and_b(rv.owner.inputs)
+        return numbers.number(pt.as_tensor(lower)), numbers.number(pt.as_tensor(upper))
     if isinstance(link, CircularTransform):
         return -np.pi, np.pi
     if isinstance(link, transforms.Ordered):

@@ -45,21 +45,23 @@ def ruled_out(variable: LatentVariable, latent: Latent, units: int) -> np.ndarra
     forbidden = (known.reshape(units, 1, -1) != values).filled(False).any(axis=2)
     if (impossible := forbidden.all(axis=1)).any():
         raise DataError(
-            f"Unit {impossible.argmax()} of `{latent.name}` has the label {known.reshape(units, -1)[impossible.argmax()]}, "
-            f"but its values run from {values.min()} to {values.max()}. Correct the label, or mark it as missing."
+            f"Unit {impossible.argmax()} of `{latent.name}` has the label "
+            f"{known.reshape(units, -1)[impossible.argmax()]}, but its values run from {values.min()} to "
+            f"{values.max()}. Correct the label, or mark it as missing."
         )
     return forbidden
 
 
-def chain_arguments(group: Group) -> list[Any]:
-    """The variables `initial`, `transition` and `lengths`."""
-    return group.variables[0].sites[0].distribution.owner.inputs[2:]
+def chain_arguments(group: Group) -> tuple[list[Any], np.ndarray]:
+    """The variables `initial` and `transition`, and the lengths of the sequences."""
+    *probabilities, lengths = group.variables[0].sites[0].distribution.owner.inputs[2:]
+    return probabilities, np.asarray(group.tracers[0](lengths).value)
 
 
 def _chain(group: Group, factors: list[Factor]) -> Chain:
     tracer, latent = group.tracers[0], group.latents[0]
-    *probabilities, lengths = chain_arguments(group)
-    (initial, transition), lengths = map(tracer.symbolic, probabilities), np.asarray(tracer(lengths).value)
+    probabilities, lengths = chain_arguments(group)
+    initial, transition = map(tracer.symbolic, probabilities)
     check_shapes(initial.shape, transition.shape, lengths)
     first = np.cumsum(lengths) - lengths
     by_state = [initial[:, state] for state in range(initial.shape[1])]
@@ -73,17 +75,18 @@ def _chain(group: Group, factors: list[Factor]) -> Chain:
 def split_arguments(group: Group) -> tuple[Any, Any, np.ndarray]:
     """The variables `n` and `p` of a table's Multinomial, and its (cells, totals) matrix of merges."""
     (site,) = group.unit
+    n, p = (group.variables[0].variable if group.variables else site.distribution).owner.inputs[2:]
     if not group.variables:
-        return *site.distribution.owner.inputs[2:], np.eye(site.values.shape[-1], dtype=int)
+        return n, p, np.eye(site.values.shape[-1], dtype=int)
     merging = np.asarray(group.tracers[0](site.distribution.owner.inputs[3]).value)
-    return *group.variables[0].variable.owner.inputs[2:], merging.reshape(merging.shape[-2:])
+    return n, p, merging.reshape(merging.shape[-2:])
 
 
 def _split(group: Group) -> Split:
     (site,), tracer = group.unit, group.tracers[0]
     n, p, merging = split_arguments(group)
     latent, counts, trials, cells = (
-        (group.variables or [site])[0].name,
+        group.name,
         site.values,
         tracer.number(n),
         tracer.symbolic(p),

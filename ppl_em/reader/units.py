@@ -48,6 +48,11 @@ class Group:
     latents: list[Latent] = field(default_factory=list)
     weights: np.ndarray | None = None
 
+    @property
+    def name(self) -> str:
+        """Of the first latent or, with none, of the first observed variable."""
+        return self.variables[0].name if self.variables else next(iter(self.unit)).name
+
 
 def find_groups(variables: Variables, tracer: Tracer) -> list[Group]:
     groups, free = [], []
@@ -161,7 +166,7 @@ def _layouts(members: Sequence[LatentVariable]) -> Iterator[tuple[int, list[int 
     for length in dict.fromkeys(members[0].shape):
         axes = [[axis for axis, n in enumerate(latent.shape) if n == length] for latent in members]
         if sizes != {length}:
-            yield from ((length, list(choice)) for choice in product(*axes))
+            yield from ((length, list[int | None](choice)) for choice in product(*axes))
 
 
 def _enumerated(members: list[LatentVariable], sites: list[Site], variables: Variables, tracer: Tracer) -> Group:

@@ -23,7 +23,7 @@ def assign_weights(groups: list[Group], weights: Any) -> None:
     if not frequencies.any():
         raise DataError("`weights` are all zero, which leaves no data to fit.")
     for group in groups:
-        name = (group.latents or list(group.unit))[0].name
+        name = group.name
         if group.kind == "chain":
             raise ModelError(
                 f"`weights` cannot apply to the steps of the chain `{name}`. Repeat the sequences instead."

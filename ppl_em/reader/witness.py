@@ -56,7 +56,8 @@ def row_density(
     if not everything:
         value = value[index] if site.is_latent else pt.as_tensor(site.values[index])
     if site.missing is not None and site.op.name == "multivariate_normal":
-        return _partly_seen(value, *arguments, site.missing if everything else site.missing[index]).ravel()
+        mu, cov = arguments
+        return _partly_seen(value, mu, cov, site.missing if everything else site.missing[index]).ravel()
     scored = site.op.make_node(node.inputs[0], None, *arguments).default_output()
     density = pm.logp(scored, value, warn_rvs=False)
     return pt.broadcast_to(density, site.batch if everything else rows.shape).ravel()

@@ -1,6 +1,7 @@
 """Figures of the fit and of EM's work, chosen by the model's structure."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -92,8 +93,8 @@ def chain_states(comparison: Comparison) -> Iterator[Picture]:
             ncols=min(part.states, 8),
         )
         caption = (
-            "The series is coloured by the Viterbi path at EM's estimate. Under it are each state's probabilities at that "
-            f"estimate, and averaged over {len(others)} posterior draws."
+            "The series is coloured by the Viterbi path at EM's estimate. Under it are each state's probabilities at "
+            f"that estimate, and averaged over {len(others)} posterior draws."
         ) + f" Shown are the first {steps} of {part.units} steps." * (steps < part.units)
         yield picture(figure, f"The series and the states of {part.latents[0].name}", caption)
 
@@ -105,10 +106,13 @@ def climbs(fit: EMFit) -> Iterator[Picture]:
     best, figure = max(ends, key=lambda end: (end is fit.search.best, end.objective)), Figure((6.0, 3.2))
     axes, top = figure.subplots(), max(end.objective for end in ends)
     for end in ends:
-        style = {"color": EM, "linewidth": 2, "zorder": 3} if end is best else {"color": DATA, "linewidth": 0.7}
+        style: Any = {"color": EM, "linewidth": 2, "zorder": 3} if end is best else {"color": DATA, "linewidth": 0.7}
         axes.plot(np.log10(np.maximum(top - np.array(end.heights), 1e-10)), **style)
     axes.set(xlabel="step", ylabel="log10 of the shortfall from the best")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.invert_yaxis()
-    caption = f"The objective along {len(ends)} starts, the winner in red. Starts are screened loosely, and the winner is then finished."
+    caption = (
+        f"The objective along {len(ends)} starts, the winner in red. Starts are screened loosely, and the winner is "
+        "then finished."
+    )
     yield picture(figure, "EM's climb from each start", caption)

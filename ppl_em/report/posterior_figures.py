@@ -77,7 +77,12 @@ def marginals(comparison: Comparison) -> Picture:
         axes.set_ylim(top=top)
         axes.locator_params(axis="x", nbins=5)
     figure = plots.viz["figure"].item()
-    styles = {"posterior": (POSTERIOR, "-"), "EM": (EM, "-"), "EM's Normal curve": (EM, ":"), "MAP": (MAP, "--")}
+    styles: dict[str, Any] = {
+        "posterior": (POSTERIOR, "-"),
+        "EM": (EM, "-"),
+        "EM's Normal curve": (EM, ":"),
+        "MAP": (MAP, "--"),
+    }
     figure.legend(
         [Line2D([], [], color=c, linestyle=s) for c, s in styles.values()],
         list(styles),
@@ -87,7 +92,10 @@ def marginals(comparison: Comparison) -> Picture:
     scope = f" Shown are {len(rows)} of {len(table)} quantities, chosen where EM is furthest from the posterior." * (
         len(rows) == _MOST_PANELS < len(table)
     )
-    caption = "The bar under each posterior is its 95% interval. The dotted curve is what EM's estimate and standard error imply."
+    caption = (
+        "The bar under each posterior is its 95% interval. The dotted curve is what EM's estimate and standard error "
+        "imply."
+    )
     return picture(figure, "Each posterior, with EM and the MAP", caption + scope)
 
 
@@ -107,12 +115,19 @@ def ridge(comparison: Comparison) -> Iterator[Picture]:
     ends = fit.reading.quantities.summarised.program.each(np.array(best or [fit.values]))
     every = -(-comparison.sampled.draws[..., 0].size // _MOST_DOTS)
     dots = {"color": POSTERIOR, "alpha": 0.2, "size": 7, "width": 0, "rasterized": True}
-    plots = _plotted(az.plot_pair, comparison, rows, every, marginal=False, visuals={"scatter": dots},
-                     figure_kwargs={"figsize": (7.5, 6.8) if len(rows) > 2 else (5, 4.5), "layout": "constrained"})  # fmt: skip
+    plots = _plotted(
+        az.plot_pair,
+        comparison,
+        rows,
+        every,
+        marginal_kind="kde",
+        visuals={"scatter": dots, "dist": {"color": POSTERIOR}},
+        figure_kwargs={"figsize": (7.5, 6.8) if len(rows) > 2 else (5, 4.5), "layout": "constrained"},
+    )
     panels = plots.viz["plot"].values
-    for down, across in zip(*np.tril_indices(len(rows) - 1), strict=True):
+    for down, across in zip(*np.tril_indices(len(rows), -1), strict=True):
         marks = panels[down, across].scatter(
-            ends[:, rows[across]], ends[:, rows[down + 1]], s=26, color=EM, edgecolor="white", zorder=3
+            ends[:, rows[across]], ends[:, rows[down]], s=26, color=EM, edgecolor="white", zorder=3
         )
     figure = plots.viz["figure"].item()
     cloud = Line2D([], [], color=POSTERIOR, alpha=0.5, marker=".", linestyle="")
@@ -137,5 +152,8 @@ def traces(comparison: Comparison) -> Picture:
         visuals={"trace": {"width": 0.4, "alpha": 0.7, "rasterized": True}},
         **_grid(len(rows), 1.8),
     )
-    caption = "The draws in order, a colour for each chain, for the quantities with the highest R-hat. Chains that mix overlap throughout."
+    caption = (
+        "The draws in order, a colour for each chain, for the quantities with the highest R-hat. Chains that mix "
+        "overlap throughout."
+    )
     return picture(plots.viz["figure"].item(), "The chains", caption)

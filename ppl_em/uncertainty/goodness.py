@@ -44,7 +44,7 @@ def goodness_of_fit(problem: Problem, values: np.ndarray, rank: Callable[[], int
     tables = [_table(part, at, values) for part, at in zip(problem.parts, problem.coefficients(values), strict=True)]
     if any(table is None for table in tables):
         return None
-    observed, expected, free_cells = (np.concatenate(column) for column in zip(*tables, strict=True))  # type: ignore[arg-type]
+    observed, expected, free_cells = (np.concatenate(column) for column in zip(*tables, strict=True))
     if free_cells.sum() > 1e15:
         return None
     seen = observed > 0

@@ -129,7 +129,7 @@ class Information:
         return np.where(reach > 1e-13 * np.abs(here), reach, 0)
 
     def errors(self, program: Program) -> Errors:
-        """By the delta method. A quantity that leans on a flat direction gets NaN; one that does not keeps its error."""
+        """By the delta method. A quantity that leans on a flat direction gets NaN, and the others keep theirs."""
         eigenvalues, vectors, flat = self._spectrum
         slopes = self._slopes(program)
         along = slopes @ vectors

@@ -80,20 +80,24 @@ def _logistic(name, table, x, truth, rng):
     )
 
 
-observations = st.fixed_dictionaries({
-    "family": st.sampled_from([_normal, _poisson, _binomial, _gamma, _student, _logistic]),
-    "pick": st.sampled_from(list(PICKS)),
-    "sharing": st.sampled_from(list(SHARING)),
-    "layout": st.sampled_from(["one", "rows", "columns", "long"]),
-    "covariate": st.booleans(),
-    "spoil": st.sampled_from([None, None, "missing", "censored"]),
-})  # fmt: skip
-recipes = st.fixed_dictionaries({
-    "states": st.integers(2, 3),
-    "latent": st.sampled_from(["shares", "sticks", "covariate", "labelled", "chain"]),
-    "observations": st.lists(observations, min_size=1, max_size=3),
-    "seed": st.integers(0, 10**6),
-})  # fmt: skip
+observations = st.fixed_dictionaries(
+    {
+        "family": st.sampled_from([_normal, _poisson, _binomial, _gamma, _student, _logistic]),
+        "pick": st.sampled_from(list(PICKS)),
+        "sharing": st.sampled_from(list(SHARING)),
+        "layout": st.sampled_from(["one", "rows", "columns", "long"]),
+        "covariate": st.booleans(),
+        "spoil": st.sampled_from([None, None, "missing", "censored"]),
+    }
+)
+recipes = st.fixed_dictionaries(
+    {
+        "states": st.integers(2, 3),
+        "latent": st.sampled_from(["shares", "sticks", "covariate", "labelled", "chain"]),
+        "observations": st.lists(observations, min_size=1, max_size=3),
+        "seed": st.integers(0, 10**6),
+    }
+)
 
 
 def _latent(kind, states, truth, rng):

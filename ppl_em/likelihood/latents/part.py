@@ -76,7 +76,7 @@ class Part(ABC):
         self.naturals = [f.family.natural(*a) for f, a in zip(factors, self._arguments, strict=True)]
         self.anchors = anchors
         self.natural, starts = self._table(graph, factors, self.naturals)
-        self.places = [Place(*at, n.shape[-1]) for *at, n in zip(starts, anchor_starts, self.naturals, strict=True)]
+        self.places = list(map(Place, starts, anchor_starts, (natural.shape[-1] for natural in self.naturals)))
         self._expected, self.expected_slice = graph.context(self.natural.shape)
 
     def _table(
