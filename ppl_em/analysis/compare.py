@@ -1,7 +1,7 @@
 """EM beside the MAP and the posterior, with a verdict on the point estimate."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppl_em.analysis import intervals
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.fit import SEED, check_count
+from ppl_em.analysis.latent import averaged_expectations, disagreeing_units
+from ppl_em.analysis.loo import loo
 from ppl_em.analysis.posterior import Groundwork, MAPFit, Posterior
-from ppl_em.findings import Finding, listed, ranked
+from ppl_em.analysis.predictive import predictive_check
+from ppl_em.analysis.verdict import disagreements, misfit, verdict
+from ppl_em.findings import Finding, ranked
 from ppl_em.reader.reading import read
-
-# The methods agree on a quantity when EM is within this many posterior sds of the posterior mean...
-AGREE_WITHIN = 0.5
-# ...and its standard error is within this factor of the posterior sd.
-AGREE_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,13 @@ class Comparison:
     Attributes
     ----------
     table
-        A row for each scalar: `em`, `em_se`, `map`; the posterior's `mean`, `sd`, `lower` and `upper` (95%,
+        A row for each scalar: `em`, `em_se`, its 95% Wald interval `em_lower` and `em_upper`, and `map`;
+        the posterior's `mean`, `sd`, `lower` and `upper` (95%,
         equal tails), `r_hat` and `ess_bulk`; `gap`, EM less the posterior mean in posterior sds; and `se_ratio`,
-        the standard error over the posterior sd.
+        the standard error over the posterior sd; and, to first order, what doubling the prior's weight would do:
+        `prior_shift` of the mean, in sds, and `prior_narrowing` of the sd, as a share.
+    predictive
+        Statistics of the data beside their range in data simulated from the posterior, most surprising first.
     verdict
         Whether the point estimate can be trusted, in a few sentences.
     """
@@ -42,8 +46,26 @@ class Comparison:
     table: pd.DataFrame
     findings: list[Finding]
     verdict: str
+    predictive: pd.DataFrame
     seed: Any
     sampled: Posterior = field(repr=False)
+
+    @cached_property
+    def latent(self) -> xr.Dataset:
+        """As `EMFit.latent`, along a dim `method`: at EM's estimate, and averaged over the posterior."""
+        with computing():
+            averaged = averaged_expectations(self.em.reading, self.sampled.values)
+        return xr.concat([self.em.latent, averaged], pd.Index(["em", "posterior"], name="method"))
+
+    def doubtful_units(self, most: int = 10) -> pd.DataFrame:
+        """The units whose state probabilities differ most between EM and the posterior."""
+        return disagreeing_units(self.latent).head(most)
+
+    def loo(self) -> Any:
+        """ArviZ's leave-one-out estimate by unit, computed in blocks, so at any size and with any weights."""
+        efficiency = np.nanmean(self.table["ess_bulk"]) / self.sampled.values[..., 0].size
+        with computing():
+            return loo(self.em.reading.problem, self.sampled.values, efficiency)
 
     def save(self, folder: str | PathLike[str], title: str = "") -> Path:
         """Write `report.html` into the folder, and return its path."""
@@ -66,8 +88,14 @@ def compare(model: Any, *, weights: Any = None, draws: int = 1000, chains: int =
         em, findings = _em_to_compare(groundwork)
         mode, posterior = groundwork.map(), groundwork.posterior(draws, chains)
         table = _table(em, mode, posterior)
-        findings = ranked([*findings, *em.findings, *posterior.findings, *_disagreements(em, table, posterior)])
-        return Comparison(em, mode, posterior.tree, table, findings, _verdict(table, findings), seed, posterior)
+        predictive = predictive_check(em.reading, posterior.values, np.random.default_rng(seed))
+        findings += [*em.findings, *posterior.findings, *disagreements(table)]
+        if not any(finding.kind == "poor_fit" for finding in findings):
+            findings += misfit(predictive)
+        findings = ranked(findings)
+        return Comparison(
+            em, mode, posterior.tree, table, findings, verdict(table, findings), predictive, seed, posterior
+        )
 
 
 def _em_to_compare(groundwork: Groundwork) -> tuple[EMFit, list[Finding]]:
@@ -81,7 +109,10 @@ def _em_to_compare(groundwork: Groundwork) -> tuple[EMFit, list[Finding]]:
 def _table(em: EMFit, mode: MAPFit, posterior: Posterior) -> pd.DataFrame:
     draws = posterior.draws.reshape(-1, posterior.draws.shape[-1])
     lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
+    wald = intervals.wald_bounds(em, 0.95)
     table = em.table.assign(
+        em_lower=wald[0],
+        em_upper=wald[1],
         map=em.reading.quantities.summarised.program(mode.values),
         mean=draws.mean(axis=0),
         sd=draws.std(axis=0, ddof=1),
@@ -91,66 +122,14 @@ def _table(em: EMFit, mode: MAPFit, posterior: Posterior) -> pd.DataFrame:
         ess_bulk=posterior.convergence.ess_bulk,
     )
     spread = table["sd"].where(table["r_hat"].notna())
-    return table.assign(gap=(table["em"] - table["mean"]) / spread, se_ratio=table["em_se"] / spread)
-
-
-def _differing(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows with a standard error on which the methods disagree, worst first."""
-    excess = np.maximum(table["gap"].abs() / AGREE_WITHIN, np.abs(np.log(table["se_ratio"])) / np.log(AGREE_FACTOR))
-    return table.iloc[np.argsort(-excess.fillna(0).to_numpy(), kind="stable")[: int((excess > 1).sum())]]
-
-
-def _disagreements(em: EMFit, table: pd.DataFrame, posterior: Posterior) -> Iterator[Finding]:
-    """Blame the prior where it moves the mode or narrows it, and the posterior's shape otherwise."""
-    rows = _differing(table)
-    moved = ((rows["map"] - rows["em"]).abs() > AGREE_WITHIN / 2 * rows["sd"]) & (em.objective == "likelihood")
-    causes = {
-        "prior_sensitive": (
-            rows[moved],
-            "The prior moves the mode from the maximum likelihood estimate. Check that the "
-            "prior says what you believe; if it does, report the posterior.",
-        ),
-        "skewed": (
-            rows[~moved],
-            "The posterior is not the Normal curve that an estimate and its standard error stand "
-            "for. Report the posterior interval.",
-        ),
-    }
-    for kind, (own, cause) in causes.items():
-        if len(own):
-            label, worst = own.index[0], own.iloc[0]
-            yield Finding(
-                kind,
-                f"EM and the posterior differ in {listed(list(own.index), 4)}. For {label}, EM is "
-                f"{abs(worst['gap']):.1f} posterior sds from the mean, and its standard error is "
-                f"{worst['se_ratio']:.2g} times the sd. {cause}",
-                tuple(own.index),
-            )
-
-
-def _verdict(table: pd.DataFrame, findings: list[Finding]) -> str:
-    kinds = {finding.kind for finding in findings}
-    compared = table[table["se_ratio"].notna()]
-    if "not_converged" in kinds:
-        return "The point estimate cannot be trusted, because EM did not converge."
-    if "not_identified" in kinds:
-        known = f" The data do determine {listed(list(compared.index), 4)}." * bool(len(compared))
-        return f"The point estimate cannot be trusted: many other parameter values fit the data exactly as well.{known}"
-    if len(_differing(table)):
-        agreement = (
-            f"EM and the posterior differ on {len(_differing(table))} of {len(table)} quantities, so report the "
-            "posterior for those."
-        )
-    elif len(compared):
-        scope = "" if len(compared) == table["r_hat"].notna().sum() else " wherever EM has a standard error"
-        agreement = (
-            f"EM, MAP and the posterior agree{scope}: EM is within {compared['gap'].abs().max():.2f} posterior sds of "
-            "the mean."
-        )
-    else:
-        agreement = "EM has no standard error for any quantity, so report the posterior."
-    if "poor_fit" in kinds:
-        return f"{agreement} But the model fits the data badly, so no method's estimate should be relied on."
-    if kinds - {"skewed", "prior_sensitive"}:
-        return f"{agreement} Read the findings before using the estimate."
-    return agreement if kinds else f"{agreement} The estimate and its standard error can be used as they are."
+    # Raising the prior to a power changes each expectation at the rate of its covariance with the log prior.
+    prior = em.reading.posterior.prior
+    assert prior is not None
+    log_prior = prior.log_density.each(posterior.values.reshape(len(draws), -1))[:, 0]
+    tilt, standard = (log_prior - log_prior.mean()) / len(draws), (draws - draws.mean(axis=0)) / spread.to_numpy()
+    return table.assign(
+        gap=(table["em"] - table["mean"]) / spread,
+        se_ratio=table["em_se"] / spread,
+        prior_shift=tilt @ standard,
+        prior_narrowing=-tilt @ standard**2 / 2,
+    )

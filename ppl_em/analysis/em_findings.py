@@ -51,6 +51,7 @@ def _convergence(fit: EMFit) -> Iterator[Finding]:
 def _identification(fit: EMFit) -> Iterator[Finding]:
     found = fit.identifiability
     if not found.identified:
+        ridges = "; and another in ".join(listed(ridge) for ridge in found.ridges[:3])
         known = (
             f"The data determine {listed(found.determined)}, which can be reported."
             if found.determined
@@ -59,7 +60,7 @@ def _identification(fit: EMFit) -> Iterator[Finding]:
         yield Finding(
             "not_identified",
             f"Only {found.rank} of {found.n_parameters} directions {'is' if found.rank == 1 else 'are'} identified. "
-            f"The likelihood is flat along a ridge in {listed(found.undetermined)}, so the start decides EM's answer "
+            f"The likelihood is flat along a ridge in {ridges}, so the start decides EM's answer "
             f"and the prior decides the posterior, however many data there are. {known}",
             found.undetermined,
         )
@@ -105,7 +106,7 @@ def _collapses(fit: EMFit) -> Iterator[Finding]:
 
 def _empty_states(fit: EMFit) -> Iterator[Finding]:
     for part, shares in zip(fit.problem.parts, fit.problem.responsibilities(fit.values), strict=True):
-        sizes = part.weights @ shares if len(part.weights) else shares.sum(axis=0)
+        sizes = part.totals(shares)
         empty = np.flatnonzero((sizes < _EMPTY_BELOW) & part.possible.any(axis=0))
         if (
             len(part.latents) == 1
@@ -122,6 +123,14 @@ def _empty_states(fit: EMFit) -> Iterator[Finding]:
 
 
 def _optima(fit: EMFit) -> Iterator[Finding]:
+    if fit.mirrors:
+        labels = fit.reading.quantities.labels_of(np.flatnonzero(~np.isclose(fit.mirrors[0], fit.values, 1e-2, 1e-6)))
+        yield Finding(
+            "local_optima",
+            f"{len(fit.mirrors) + 1} separate optima fit exactly as well, and differ in {listed(labels)}. The start decides "
+            "which one EM gives. Constrain the model to one of them, or use the posterior.",
+            tuple(labels),
+        )
     optima, starts = fit.search.optima, len(fit.search.ends)
     rivals = [run for run in fit.search.finalists[1:] if run.objective > fit.search.best.objective - RIVAL_WITHIN]
     lonely = len(optima) > 1 and len(optima[0]) == 1

@@ -9,16 +9,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ppl_em.analysis import intervals
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.datasets import labelled
 from ppl_em.analysis.em_findings import em_findings
 from ppl_em.analysis.explain import explanation
 from ppl_em.analysis.latent import latent_expectations, most_likely_states
 from ppl_em.em.climb import Climb, Status
-from ppl_em.em.search import MAX_PASSES, Search
+from ppl_em.em.search import MAX_PASSES, SAME, Search
 from ppl_em.em.starts import Starts
+from ppl_em.errors import ModelError
 from ppl_em.findings import Finding
-from ppl_em.likelihood.symmetry import Swap, favoured_swaps, find_swaps, permitted, sorting_swaps, swapped
+from ppl_em.likelihood.relabel import aligned
+from ppl_em.likelihood.symmetry import Swap, favoured_swaps, find_swaps, is_relabelling, permitted, sorting_swaps, swapped
 from ppl_em.reader.reading import Reading
 from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
 from ppl_em.uncertainty.identifiability import Identifiability, structural
@@ -58,7 +61,7 @@ class EMFit:
         self.loglik = float(search.best.point.expectation.loglik)
         self.n_parameters, self.n_units = (
             reading.space.n_free,
-            sum(part.informative_size for part in self.problem.parts),
+            float(sum(part.totals(part.informative) for part in self.problem.parts)),
         )
         self.status, self.converged = str(search.best.status), search.best.status == Status.CONVERGED
         self.passes = search.passes
@@ -110,11 +113,11 @@ class EMFit:
         if not (self._ordered and self.swaps):
             return []
         posterior, values = self.reading.posterior, self.search.best.values
-        favoured = favoured_swaps([swap for swap in self.swaps if swap not in self._exact_swaps], posterior, values)
-        return favoured + sorting_swaps(self._exact_swaps, self.screening, swapped(favoured, posterior, values))
+        favoured = favoured_swaps([swap for swap in self.swaps if swap not in self.exact_swaps], posterior, values)
+        return favoured + sorting_swaps(self.exact_swaps, self.screening, swapped(favoured, posterior, values))
 
     @_lazy
-    def _exact_swaps(self) -> list[Swap]:
+    def exact_swaps(self) -> list[Swap]:
         return permitted(self.swaps, self.reading.posterior, self._generic) if self.swaps else []
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
@@ -157,11 +160,26 @@ class EMFit:
     @_lazy
     def _structure(self) -> tuple[int, np.ndarray]:
         program, rng = self.reading.quantities.program, np.random.default_rng(self._seeds[1])
-        if self.converged and self.objective == "likelihood" and self.information.is_regular:
-            return self.n_parameters, np.zeros(program.shape, bool)
+        # On small data the errors come first, since they are wanted anyway and often settle the question.
+        is_small = self.screening is self.problem
+        if is_small and self.converged and self.objective == "likelihood" and self.information.is_regular:
+            return self.n_parameters, np.zeros((0, *program.shape), bool)
         return structural(
             self.reading.problem, self.generic_points(3), lambda at: self.reading.simulated(at, rng), program, rng
         )
+
+    @_lazy
+    def mirrors(self) -> list[np.ndarray]:
+        """Other optima that are exactly as good, and are neither on a ridge nor the same under other labels."""
+        tied = [end.values for end in self.search.optima[0]] if self.search.optima and self.screening is self.problem else []
+        if not self.converged or len(tied) < 2 or abs(self.search.optima[0][0].objective - self.search.best.objective) > SAME:
+            return []
+        scale = np.maximum(self.information.reach(self.reading.space.identity), 1e-300)
+        kept = [self.values]
+        for values in aligned(np.array(tied), self.swaps, self.values, scale)[0]:
+            if not any(np.abs((values - k) / scale).max() < 1 or is_relabelling(self.problem, values, k) for k in kept):
+                kept.append(values)
+        return kept[1:] if len(kept) > 1 and self.identifiability.identified and not self.errors.flat.any() and not self.errors.irregular.any() else []
 
     def summarised(self, flat: np.ndarray) -> np.ndarray:
         """Leave out the derived quantities that are too large to list."""
@@ -175,15 +193,20 @@ class EMFit:
 
     @_lazy
     def identifiability(self) -> Identifiability:
-        rank, undetermined = self._structure
+        rank, ridges = self._structure
+        undetermined = ridges.any(axis=0)
         return Identifiability(
-            rank, self.n_parameters, self.labels_where(undetermined), self.labels_where(~undetermined)
+            rank,
+            self.n_parameters,
+            self.labels_where(undetermined),
+            self.labels_where(~undetermined),
+            tuple(map(self.labels_where, ridges)),
         )
 
     @_lazy
     def errors(self) -> Errors:
         """Flat standard errors, with the reasons that some are NaN."""
-        errors, undetermined = self.information.errors(self.reading.quantities.program), self._structure[1]
+        errors, undetermined = self.information.errors(self.reading.quantities.program), self._structure[1].any(axis=0)
         unusable = undetermined | self.information.is_saddle | (not self.converged)
         return replace(
             errors,
@@ -219,10 +242,47 @@ class EMFit:
             {"em": quantities.program(self.values), "em_se": self.summarised(self.errors.standard)}, quantities.labels
         )
 
+    def intervals(
+        self,
+        method: str = "wald",
+        prob: float = 0.95,
+        *,
+        kind: str | None = None,
+        replicates: int = 500,
+        jobs: int = 1,
+        seed: Any = 0,
+    ) -> xr.Dataset:
+        """Intervals along a last dim `bound`.
+
+        Parameters
+        ----------
+        method
+            "wald" stays inside the support, and is NaN where the standard error is. "profile" also serves estimates
+            on a boundary. "bootstrap" gives percentiles, and counts its `failed` and `ambiguous` replicates in the
+            attributes.
+        kind, replicates, jobs, seed
+            For the bootstrap: "case" or "parametric" (by default "case", if the data are independent units), the
+            number of replicates, and the number of processes, on which the result does not depend.
+        """
+        if (
+            method not in ("wald", "profile", "bootstrap")
+            or kind not in (None, "case", "parametric")
+            or not 0 < prob < 1
+        ):
+            raise ValueError(
+                '`method` must be "wald", "profile" or "bootstrap", `kind` "case" or "parametric", and `prob` between 0 and 1.'
+            )
+        if not self.converged:
+            raise ModelError(f"There are no intervals, because EM did not converge: {self.status}.")
+        with computing():
+            if method == "bootstrap":
+                return intervals.bootstrap(self, prob, kind, replicates, jobs, seed)
+            return (intervals.wald if method == "wald" else intervals.profile)(self, prob)
+
     def explain(self) -> str:
         """What was derived: each latent and its unit, each parameter's update, and the label symmetries."""
         with computing():
-            return explanation(self.reading, self.search.engine.m_step, self.swaps, self._exact_swaps)
+            return explanation(self.reading, self.search.engine.m_step, self.swaps, self.exact_swaps)
 
     def __repr__(self) -> str:
         return (

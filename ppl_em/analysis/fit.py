@@ -17,6 +17,8 @@ from ppl_em.findings import listed
 from ppl_em.reader.reading import Reading, read
 
 SEED = 0
+# With more parameters than this, identifiability takes long enough to wait until it is asked for.
+_CHECKED_AT_ONCE = 100
 
 
 def fit_em(
@@ -75,6 +77,12 @@ def fit_em(
     if not fit.converged:
         warnings.warn(
             f"EM did not converge: {fit.status}. The estimates are not an optimum.", EstimateWarning, stacklevel=2
+        )
+    elif fit.n_parameters <= _CHECKED_AT_ONCE and not (found := fit.identifiability).identified:
+        warnings.warn(
+            f"The model is not identified: the start decides {listed(found.undetermined)}. See `findings`.",
+            EstimateWarning,
+            stacklevel=2,
         )
     return fit
 

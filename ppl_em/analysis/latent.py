@@ -1,11 +1,16 @@
 """What a fit says about the latent variables."""
 
+import operator
+from functools import reduce
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ppl_em.analysis.datasets import as_index
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.split import Split
+from ppl_em.likelihood.quantities import scalar_labels
 from ppl_em.reader.reading import Reading
 
 
@@ -27,6 +32,29 @@ def latent_expectations(reading: Reading, values: np.ndarray) -> xr.Dataset:
             marginal = np.tensordot(joint, latent.by_state[..., None] == states, axes=1)  # type: ignore[arg-type]
             arrays[latent.name] = _array(reading, latent.name, latent.arranged(marginal), states)
     return xr.Dataset(arrays)
+
+
+def averaged_expectations(reading: Reading, draws: np.ndarray) -> xr.Dataset:
+    """Over evenly spaced draws: up to 400, and fewer if the data are large."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    flat = flat[:: -(-len(flat) // int(np.clip(2e9 / reading.problem.cost, 20, 400)))]
+    return reduce(operator.add, (latent_expectations(reading, values) for values in flat)) / len(flat)
+
+
+def disagreeing_units(latent: xr.Dataset) -> pd.DataFrame:
+    """For each unit, the state whose probability differs most between the two methods, largest difference first."""
+    tables = [pd.DataFrame(columns=["state", "em", "posterior"])]
+    for name, array in latent.items():
+        if array.dims[-1] == f"{name}_state":
+            em, posterior = array.values.reshape(2, -1, array.shape[-1])
+            # Of two states that differ equally, the one that EM favours.
+            state = (np.abs(em - posterior) + 1e-9 * em).argmax(axis=1)
+            labels = scalar_labels(str(name), [array[dim].values for dim in array.dims[1:-1]])
+            chosen = np.arange(len(state)), state
+            columns = {"state": array[array.dims[-1]].values[state], "em": em[chosen], "posterior": posterior[chosen]}
+            tables.append(pd.DataFrame(columns, labels))
+    table = pd.concat(tables[1:] or tables)
+    return table.iloc[np.argsort(-(table["em"] - table["posterior"]).abs().to_numpy(), kind="stable")]
 
 
 def most_likely_states(reading: Reading, values: np.ndarray) -> xr.Dataset:

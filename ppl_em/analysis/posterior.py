@@ -13,6 +13,7 @@ from ppl_em.analysis.computing import computing
 from ppl_em.analysis.datasets import as_index, labelled
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.fit import SEED, check_count, run_em
+from ppl_em.analysis.loo import log_likelihood_group
 from ppl_em.bayes.convergence import MOST_R_HAT, Convergence, diagnose
 from ppl_em.bayes.density import Density
 from ppl_em.bayes.map_estimate import pymc_map
@@ -82,7 +83,7 @@ class Groundwork:
     @cached_property
     def optima(self) -> list[np.ndarray]:
         """The posterior's optima, best first, less any that is a better one under other labels."""
-        fit, kept = self.penalised, [self.penalised.values]
+        fit, kept = self.penalised, [self.penalised.values, *self.penalised.mirrors[:_OPTIMA_CARRIED]]
         for run in fit.search.finalists[1:]:
             if len(kept) < _OPTIMA_CARRIED and not any(
                 is_relabelling(fit.screening, run.values, other) for other in kept
@@ -131,6 +132,8 @@ class Groundwork:
                 "observed_data": _observed_data(reading),
             }
         )
+        if (log_likelihood := log_likelihood_group(reading, values)) is not None:
+            tree["log_likelihood"] = log_likelihood
         findings = list(_sampling_findings(runs, own, worst, quantities.labels))
         tree["posterior"].attrs |= {
             "max_r_hat": np.nanmax(worst.r_hat),

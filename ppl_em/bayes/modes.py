@@ -9,7 +9,7 @@ from scipy.special import softmax
 from ppl_em.bayes.density import Density
 from ppl_em.em.climb import Climb
 from ppl_em.em.curvature import inverse_root, probe
-from ppl_em.em.search import by_optimum, engine_for
+from ppl_em.em.search import engine_for
 from ppl_em.errors import ModelError
 from ppl_em.reader.reading import Reading
 
@@ -49,14 +49,16 @@ def find_modes(reading: Reading, density: Density, optima: Sequence[np.ndarray],
         raise ModelError(
             "The posterior density is not finite near any of EM's optima. Check the priors against the data."
         )
-    leaders = [group[0] for group in by_optimum([climb for climb in climbs if climb.usable] or climbs)]
-    modes = []
+    leaders = sorted([climb for climb in climbs if climb.usable] or climbs, key=lambda climb: -round(climb.objective, 2))
+    modes: list[Mode] = []
     for climb in (leader for leader in leaders[:_MOST_WEIGHED] if leader.objective > leaders[0].objective - _FAR_BELOW):
         position = density.forward(climb.values)
+        if any(np.linalg.norm(np.linalg.solve(mode.root, position - mode.position)) < 1 for mode in modes):
+            continue
         root = inverse_root(probe(lambda at: density(at)[1], position).matrix)
         if np.linalg.matrix_rank(root / np.linalg.norm(root, axis=1, keepdims=True).clip(1e-300)) < len(root):
             root = np.diag(np.where(root.any(axis=1), np.linalg.norm(root, axis=1), 1.0))
         modes.append(Mode(climb.values, position, root, climb.objective + np.linalg.slogdet(root)[1]))
     masses = softmax([mode.mass for mode in modes])
     weighed = [replace(mode, mass=float(mass)) for mode, mass in zip(modes, masses, strict=True) if mass >= MATTERS]
-    return sorted(weighed, key=lambda mode: -mode.mass)
+    return sorted(weighed, key=lambda mode: -round(mode.mass, 2))

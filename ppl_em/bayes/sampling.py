@@ -9,7 +9,7 @@ from ppl_em.bayes.convergence import Convergence, diagnose
 from ppl_em.bayes.density import Density
 from ppl_em.bayes.modes import Mode
 from ppl_em.bayes.nuts import Chains, Effort, run_chains
-from ppl_em.bayes.relabel import relabelled
+from ppl_em.likelihood.relabel import relabelled
 from ppl_em.likelihood.symmetry import Swap, permitted
 
 EFFORTS = (Effort(tune=400, target_accept=0.8, thin=1), Effort(tune=800, target_accept=0.95, thin=2))

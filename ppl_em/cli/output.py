@@ -49,7 +49,9 @@ def show_fit(fit: EMFit) -> None:
 
 
 def show_comparison(comparison: Comparison) -> None:
-    _show(comparison.em, comparison.table.drop(columns=["gap", "se_ratio"]), comparison.findings)
+    _show(
+        comparison.em, comparison.table.drop(columns=["em_lower", "em_upper", "gap", "se_ratio"]), comparison.findings
+    )
     _console().print(comparison.verdict, style="bold", soft_wrap=True)
 
 

@@ -160,12 +160,8 @@ def _states_coincide(climb: Climb) -> bool:
     """Whether the data of the first few units do nothing to tell some two states apart."""
     problem = climb.engine.problem
     for part, at in zip(problem.parts, problem.coefficients(climb.values), strict=True):
-        natural = np.zeros_like(at.natural)
-        for factor, place in zip(part.factors, part.places, strict=True):
-            columns = slice(place.column, place.column + factor.groups * place.width * factor.observed)
-            natural[:, columns] = at.natural[:, columns]
-        if part.latents and natural.any() and part.states <= 64:
-            evidence = part.log_evidence(at._replace(natural=natural), np.arange(min(part.units, 200)))
+        if part.latents and part.states <= 64 and (observed := part.of_observations(at)).natural.any():
+            evidence = part.log_evidence(observed, np.arange(min(part.units, 200)))
             if np.isclose(evidence[:, :, None], evidence[:, None, :], 0, 1e-6).all(axis=0).sum() > part.states:
                 return True
     return False

@@ -12,6 +12,7 @@ import numpy as np
 from ppl_em.algebra.program import Program
 from ppl_em.compiled import kernel
 from ppl_em.likelihood.evidence import IMPOSSIBLE
+from ppl_em.likelihood.latents.choice import Choice
 from ppl_em.likelihood.latents.part import Coefficients, Part
 from ppl_em.likelihood.prior import Prior
 from ppl_em.likelihood.space import Space
@@ -61,6 +62,12 @@ class Problem:
         """The same model on about `size` units of each part."""
         problem = copy(self)
         problem.parts = tuple(part.sample(size, rng) for part in self.parts)
+        return problem
+
+    def resampled(self, rng: np.random.Generator) -> Problem:
+        """The cases of each choice drawn again with replacement. The log likelihood keeps its old constant."""
+        problem = copy(self)
+        problem.parts = tuple(part.resampled(rng) if isinstance(part, Choice) else part for part in self.parts)
         return problem
 
     @property

@@ -1,6 +1,6 @@
 """What is reported: the parameters and the quantities derived from them, with their labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -13,6 +13,10 @@ from ppl_em.likelihood.space import Space
 
 # A larger derived quantity is one for each row of data: it has an estimate, but no draws and no line in a table.
 MOST_SUMMARISED = 2000
+
+
+def scalar_labels(name: str, axes: Iterable[Iterable[Any]]) -> list[str]:
+    return [f"{name}[{', '.join(map(str, index))}]" if index else name for index in product(*axes)]
 
 
 class Labelling:
@@ -40,7 +44,8 @@ class Quantities:
         self.space, self.labelling, self._derived = space, labelling, dict(derived)
         arrays = {parameter.name: parameter.symbol for parameter in space.parameters} | self._derived
         self.shapes = {name: array.shape for name, array in arrays.items()}
-        self.program = Program(space.graph.flatten(list(arrays.values())))
+        self.expressions = space.graph.flatten(list(arrays.values()))
+        self.program = Program(self.expressions)
 
     @cached_property
     def summarised(self) -> "Quantities":
@@ -59,11 +64,7 @@ class Quantities:
     @cached_property
     def labels(self) -> list[str]:
         """ArviZ's label for each scalar."""
-        return [
-            f"{name}[{', '.join(map(str, index))}]" if index else name
-            for name in self.shapes
-            for index in product(*self.axes(name).values())
-        ]
+        return [label for name in self.shapes for label in scalar_labels(name, self.axes(name).values())]
 
     def labels_of(self, places: np.ndarray) -> list[str]:
         """The labels of some of the parameter values."""

@@ -81,8 +81,10 @@ class Space:
 
     Attributes
     ----------
-    atom, coordinate_atom
-        A label for each value and each coordinate. Those with one label are tied by a constraint.
+    atom
+        A label for each value. Those with one label are tied by a constraint.
+    source
+        For each coordinate, the place of a value that it decides.
     slack
         Further constraints, from orderings and potentials: expressions of the values that may not be negative.
     """
@@ -115,7 +117,7 @@ class Space:
                     self.atom[places] = places[0]
         self.to_values, self.to_coordinates = Program(graph.flatten(values)), Program(graph.flatten(coordinates))
         self.source = np.concatenate(sources)
-        self.coordinate_atom = self.atom[self.source]
+        self._sides = (1 * np.isfinite(self.lower) + np.isfinite(self.upper))[self.source]
         self.n_free = used - sum(len(rows) for rows in self._simplex_rows)
 
     @cached_property
@@ -124,6 +126,10 @@ class Space:
         sizes = [np.nan_to_num(np.abs(bound), posinf=0) for bound in (self.lower, self.upper)]
         margin = np.maximum(EDGE * np.maximum.reduce([*sizes, self.on_simplex]), _SMALLEST)
         return self.lower + margin, self.upper - margin
+
+    @cached_property
+    def identity(self) -> Program:
+        return Program(self.graph.parameters(np.arange(self.size)))
 
     def clipped(self, values: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(values, self.limits[0]), self.limits[1])
@@ -152,8 +158,13 @@ class Space:
 
     def from_bound(self, x: np.ndarray) -> np.ndarray:
         """Each coordinate's signed distance from the nearest bound; infinite where there is none."""
-        sides = (1 * np.isfinite(self.lower) + np.isfinite(self.upper))[self.source]
-        return np.where(sides == 0, np.inf, x - np.pi / 2 * ((sides == 2) & (x > np.pi / 4)))
+        return np.where(self._sides == 0, np.inf, x - np.pi / 2 * ((self._sides == 2) & (x > np.pi / 4)))
+
+    def along(self, x: np.ndarray, move: np.ndarray) -> np.ndarray:
+        """The values after a move that starts as given, but is straight on the log or logit scale of bounded values."""
+        with np.errstate(all="ignore"):
+            between = np.arctan(np.tan(x) * np.exp(2 * move / np.sin(2 * x)))
+            return self.at(np.where(move == 0, x, np.choose(self._sides, [x + move, x * np.exp(move / x), between])))
 
     def names_of(self, places: np.ndarray) -> list[str]:
         """The parameters that hold any of these values."""

@@ -177,9 +177,12 @@ def favoured_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> l
 
 
 def is_relabelling(problem: Problem, values: np.ndarray, other: np.ndarray) -> bool:
-    """Whether two optima sort the units alike, under different labels. This needs no affine swap."""
+    """Whether two optima score and sort the units alike, under different labels. This needs no affine swap."""
     reordered = False
-    for own, theirs in zip(problem.responsibilities(values), problem.responsibilities(other), strict=True):
+    for part, here, there in zip(problem.parts, problem.coefficients(values), problem.coefficients(other), strict=True):
+        (scores, own), (their_scores, theirs) = part.posterior(here), part.posterior(there)
+        if np.nanmean(np.abs(scores - their_scores)) > 2 * _ALIKE:
+            return False
         distances = cdist(own.T, theirs.T, "cityblock")
         states, partners = linear_sum_assignment(distances)
         if distances[states, partners].sum() > _ALIKE * len(own):

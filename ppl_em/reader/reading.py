@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Graph
-from ppl_em.errors import ModelError
+from ppl_em.errors import DataError, ModelError
 from ppl_em.likelihood.prior import Unconstrained
 from ppl_em.likelihood.problem import Problem
 from ppl_em.likelihood.quantities import Labelling, Quantities
@@ -17,7 +17,7 @@ from ppl_em.reader.guard import Guard
 from ppl_em.reader.layout import Layout, evaluating
 from ppl_em.reader.marginal import build_marginal
 from ppl_em.reader.parts import build_part
-from ppl_em.reader.simulation import redrawn
+from ppl_em.reader.simulation import Sampler, build_sampler, with_draws
 from ppl_em.reader.tracer import Tracer
 from ppl_em.reader.variables import Variables, sort_variables
 
@@ -102,13 +102,18 @@ class Reading:
         with evaluating(self.variables):
             return build_marginal(self.layout)
 
-    def simulated(self, values: np.ndarray, rng: np.random.Generator) -> Problem | None:
-        """The same problem on data drawn at these values, each unit counted once; None if PyMC cannot draw them."""
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        return build_sampler(self.variables, self.space, rng)
+
+    def simulated(self, values: np.ndarray, rng: np.random.Generator, with_prior: bool = False) -> Problem | None:
+        """The same problem on data drawn at these values, each unit counted once; None if there are no such data."""
+        draws = self.sampler(rng)(values)
         try:
-            drawn = redrawn(self.variables, [values[parameter.index] for parameter in self.space.parameters], rng)
-            return Reading(drawn).problem
-        except (NotImplementedError, RuntimeError, ValueError):
+            reading = None if draws is None else Reading(with_draws(self.variables, draws))
+        except DataError:
+            # A draw can round to a value outside its own support, such as a Gamma's zero.
             return None
+        return reading and (reading.posterior if with_prior else reading.problem)
 
 
 def read(model: Any, weights: Any = None) -> Reading:

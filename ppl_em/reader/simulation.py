@@ -1,7 +1,7 @@
 """Draw new data from a model, with PyMC's own samplers."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,31 +9,42 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
+from ppl_em.likelihood.space import Space
 from ppl_em.reader import interpreted
 from ppl_em.reader.variables import Variables
 from ppl_em.reader.witness import constants
 
+type Sampler = Callable[[np.ndarray], list[np.ndarray] | None]
 
-def redrawn(variables: Variables, parameters: list[np.ndarray], rng: np.random.Generator) -> Variables:
-    """The same variables with new observed values and known labels, missing in the same places."""
-    labelled = [latent for latent in variables.latents if latent.known is not None]
-    outputs = [site.distribution for site in variables.observations] + [latent.variable for latent in labelled]
-    given: dict[Any, Any] = {v: c for v, c in constants(variables).items() if v not in variables.model.observed_RVs}
-    for rv, value in zip(variables.parameters, parameters, strict=True):
-        given[rv] = rv.type.filter_variable(pt.constant(value, dtype=rv.dtype))
+
+def build_sampler(variables: Variables, space: Space, rng: np.random.Generator) -> Sampler:
+    """From values to draws of each observed site and then each labelled latent; None if PyMC cannot draw them."""
+    outputs = [site.distribution for site in variables.observations]
+    outputs += [latent.variable for latent in variables.latents if latent.known is not None]
+    inputs = {rv: rv.type() for rv in variables.parameters}
     # Fresh generators leave the user's own as they were.
-    generators = [variable for variable in graph_inputs(outputs) if isinstance(variable.type, RandomType)]
-    given |= {old: pt.random.shared_rng(seed=int(rng.integers(2**62))) for old in generators}
-    draws = interpreted.function([], graph_replace(outputs, given, strict=False))()
-    observations = [
-        replace(site, values=np.asarray(draw)) for site, draw in zip(variables.observations, draws, strict=False)
-    ]
-    labels = dict(zip(labelled, draws[len(observations) :], strict=True))
+    fresh = {old: pt.random.shared_rng(seed=0) for old in graph_inputs(outputs) if isinstance(old.type, RandomType)}
+    data = {variable: value for variable, value in constants(variables).items() if variable.owner is None}
+    function = interpreted.function(list(inputs.values()), graph_replace(outputs, data | inputs | fresh, strict=False))
+
+    def draw(values: np.ndarray) -> list[np.ndarray] | None:
+        for generator, own in zip(fresh.values(), rng.spawn(len(fresh)), strict=True):
+            generator.set_value(own, borrow=True)
+        try:
+            return [np.asarray(output) for output in function(*(values[p.index] for p in space.parameters))]
+        except (NotImplementedError, RuntimeError, ValueError, AssertionError):
+            return None
+
+    return draw
+
+
+def with_draws(variables: Variables, draws: list[np.ndarray]) -> Variables:
+    """The same variables with new observed values and known labels, missing in the same places."""
+    observations = [replace(site, values=draw) for site, draw in zip(variables.observations, draws, strict=False)]
+    labels = iter(draws[len(observations) :])
     latents = [
-        replace(latent, known=np.ma.masked_array(labels[latent], latent.known.mask)) if latent in labels else latent
+        latent if latent.known is None else replace(latent, known=np.ma.masked_array(next(labels), latent.known.mask))
         for latent in variables.latents
     ]
-    data = variables.data | {
-        site.distribution: site.values for site in observations if site.distribution in variables.data
-    }
-    return replace(variables, observations=observations, latents=latents, data=data, _densities={})
+    data = {site.distribution: site.values for site in observations if site.distribution in variables.data}
+    return replace(variables, observations=observations, latents=latents, data=variables.data | data, _densities={})

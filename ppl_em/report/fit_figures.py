@@ -12,6 +12,7 @@ from ppl_em.analysis.compare import Comparison
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.split import Split
+from ppl_em.likelihood.quantities import scalar_labels
 from ppl_em.reader.witness import scored_rows
 from ppl_em.report.drawing import DATA, EM, Picture, picture, shortened
 
@@ -23,13 +24,9 @@ def counts(fit: EMFit) -> Iterator[Picture]:
     test, parts = fit.goodness_of_fit, fit.problem.parts
     if test is None or len(test.observed) > _MOST_CELLS or not all(isinstance(part, Split) for part in parts):
         return
-    labels = []
-    for part in (part for part in parts if isinstance(part, Split)):
-        axes_of = list(fit.reading.quantities.labelling.axes(part.name, part.counts.shape).values())
-        labels += [
-            f"{part.name}[{', '.join(str(own[i]) for own, i in zip(axes_of, index, strict=True))}]"
-            for index in np.ndindex(part.counts.shape)
-        ]
+    axes_of = fit.reading.quantities.labelling.axes
+    splits = [part for part in parts if isinstance(part, Split)]
+    labels = [label for s in splits for label in scalar_labels(s.name, axes_of(s.name, s.counts.shape).values())]
     figure, places = Figure((min(9.0, 3.0 + 0.6 * len(labels)), 3.0)), np.arange(len(labels))
     axes = figure.subplots()
     axes.bar(places - 0.2, test.observed, 0.4, color=DATA, label="observed")

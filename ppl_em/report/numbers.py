@@ -6,6 +6,8 @@ import pandas as pd
 HEADINGS = {
     "em": "EM",
     "em_se": "se",
+    "em_lower": "EM 2.5%",
+    "em_upper": "EM 97.5%",
     "map": "MAP",
     "mean": "mean",
     "sd": "sd",
@@ -39,5 +41,6 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
             _written(value, _FIXED_DECIMALS.get(name, digits)) for value, digits in zip(column, decimals, strict=True)
         ]
         for name, column in table.items()
+        if name in HEADINGS
     }
     return pd.DataFrame(cells, table.index)

@@ -125,6 +125,8 @@ def ridge(comparison: Comparison) -> Iterator[Picture]:
         figure_kwargs={"figsize": (7.5, 6.8) if len(rows) > 2 else (5, 4.5), "layout": "constrained"},
     )
     panels = plots.viz["plot"].values
+    for axes in panels.diagonal():
+        axes.set_ylim(bottom=0)
     for down, across in zip(*np.tril_indices(len(rows), -1), strict=True):
         marks = panels[down, across].scatter(
             ends[:, rows[across]], ends[:, rows[down]], s=26, color=EM, edgecolor="white", zorder=3

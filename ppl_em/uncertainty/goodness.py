@@ -61,10 +61,10 @@ def _table(part: Part, at: Coefficients, values: np.ndarray) -> tuple[np.ndarray
     """Observed and expected counts, and one less than the number of cells in each table."""
     if isinstance(part, Split):
         counts = part.counts * part.repeats[..., None]
-        expected = counts.sum(axis=-1, keepdims=True) * Program(part.totals)(values)
+        expected = counts.sum(axis=-1, keepdims=True) * Program(part.chances)(values)
         if not np.isin(part.repeats, (0, 1)).all():
             return None
-        cells = (part.totals.numbers != 0).sum(axis=-1)
+        cells = (part.chances.numbers != 0).sum(axis=-1)
         return counts.ravel(), expected.ravel(), (cells - 1.0)[counts.sum(axis=-1) > 0].ravel()
     return _pattern_table(part, at) if isinstance(part, Choice) else None
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from ppl_em.algebra.program import Program
 from ppl_em.em.curvature import differences, in_coordinates, probe
@@ -29,12 +30,15 @@ class Identifiability:
         The number of directions that data of this design can determine, and the number of free parameters.
     undetermined, determined
         The labels of the quantities that change along some flat direction, and of those that change along none.
+    ridges
+        The flat directions, in sets that share no parameter: for each set, the labels of the quantities that change.
     """
 
     rank: int
     n_parameters: int
     undetermined: tuple[str, ...]
     determined: tuple[str, ...]
+    ridges: tuple[tuple[str, ...], ...]
 
     @property
     def identified(self) -> bool:
@@ -85,13 +89,13 @@ def structural(
     quantities: Program,
     rng: np.random.Generator,
 ) -> tuple[int, np.ndarray]:
-    """The rank, and a mask of the quantities that it leaves undetermined."""
+    """The rank, and for each separate ridge a mask of the quantities that change along it."""
     wanted, units = problem.space.n_free, max(1000, 8 * problem.space.n_free)
     sample, gathered = problem.sample(units, rng), list[_Scores]()
     for values in points:
         gathered.append(_Scores(sample, values))
         if gathered[-1].rank == wanted:
-            return wanted, np.zeros(quantities.shape, bool)
+            return wanted, np.zeros((0, *quantities.shape), bool)
     # A table of counts already has a unit for every possible outcome.
     idle_units, idle_rounds = _IDLE_UNITS * all(isinstance(part, Split) for part in problem.parts), 0
     best = max(gathered, key=lambda scores: scores.rank)
@@ -106,4 +110,8 @@ def structural(
         idle_units, idle_rounds = (0, 0) if best.rank > rank else (idle_units + int(drawn.size), idle_rounds + 1)
     slopes = best.slopes(quantities)
     noise = 1e-9 * np.abs(quantities(best.space.at(best.x))).clip(max=1)
-    return best.rank, np.linalg.norm(slopes @ best.flat.T, axis=1) > 1e-4 * np.linalg.norm(slopes, axis=1) + noise
+    projector = best.flat.T @ best.flat
+    count, ridge = connected_components(np.abs(projector) > 1e-6)
+    changes = np.array([np.linalg.norm(slopes @ projector[:, ridge == own], axis=1) for own in range(count)])
+    masks = changes > 1e-4 * np.linalg.norm(slopes, axis=1) + noise
+    return best.rank, masks[masks.any(axis=1)]

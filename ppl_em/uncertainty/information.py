@@ -128,6 +128,26 @@ class Information:
         reach = np.nan_to_num(np.max([np.zeros_like(here), *changes], axis=0), nan=np.inf)
         return np.where(reach > 1e-13 * np.abs(here), reach, 0)
 
+    def reach(self, program: Program) -> np.ndarray:
+        """A rough size for each output's uncertainty, also where it has no standard error; zero for a constant."""
+        return self._reach(program, np.ones(len(self._free), bool))
+
+    def wald(self, program: Program, deviate: float) -> np.ndarray:
+        """(2, outputs): each output's range along the path on which it changes most for the least loss.
+
+        The path is straight on the log or logit scale of bounded values, so it never leaves the support.
+        """
+        eigenvalues, vectors, flat = self._spectrum
+        along = self._slopes(program) @ vectors[:, ~flat] / np.sqrt(eigenvalues[~flat])
+        unit = np.nan_to_num(along / np.linalg.norm(along, axis=1, keepdims=True))
+        moves = np.zeros((len(along), len(self._x)))
+        moves[:, self._free] = deviate * unit / np.sqrt(eigenvalues[~flat]) @ vectors[:, ~flat].T * self.scale
+        paths = [
+            [program(self.problem.space.along(self._x, share * move))[index] for share in (-1, -0.5, 0, 0.5, 1)]
+            for index, move in enumerate(moves)
+        ]
+        return np.array([np.min(paths, axis=1), np.max(paths, axis=1)])
+
     def errors(self, program: Program) -> Errors:
         """By the delta method. A quantity that leans on a flat direction gets NaN, and the others keep theirs."""
         eigenvalues, vectors, flat = self._spectrum

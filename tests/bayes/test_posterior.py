@@ -11,7 +11,7 @@ from scipy import stats
 import ppl_em
 from ppl_em.bayes import sampling
 from ppl_em.bayes.nuts import Effort
-from ppl_em.bayes.relabel import relabelled
+from ppl_em.likelihood.relabel import relabelled
 from ppl_em.reader.interpreted import interpreting
 
 

@@ -1,17 +1,17 @@
 """A latent choice: each unit is in one state, independently of the others."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from ppl_em.algebra.symbolic import Graph
 from ppl_em.compiled import vector_kernel
 from ppl_em.likelihood.design import Design, distinct_units
 from ppl_em.likelihood.evidence import BLOCK, add_expected, exponentiate, fill_evidence, workspace
 from ppl_em.likelihood.factor import Factor
-from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within
+from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within, log_sum
 
 # A normaliser is at most the number of states, so a product of this many cannot overflow.
 _PER_LOGARITHM = 64
@@ -43,8 +43,19 @@ class Choice(Part):
     def posterior(self, at: Coefficients) -> tuple[np.ndarray, np.ndarray]:
         evidence = self.log_evidence(at)
         with np.errstate(all="ignore"):
-            pointwise = logsumexp(evidence, axis=1)
+            pointwise = log_sum(evidence)
             return pointwise, np.nan_to_num(np.exp(evidence - pointwise[:, None]))
+
+    def resampled(self, rng: np.random.Generator) -> Self:
+        """As many cases again, drawn with replacement."""
+        part = copy(self)
+        part.weights = self._resampled_weights(rng).astype(float)
+        return part
+
+    def _resampled_weights(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.multinomial(
+            round(self.size), (self.weights if len(self.weights) else np.ones(self.units)) / self.size
+        )
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         if self.units <= size:

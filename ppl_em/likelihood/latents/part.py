@@ -61,11 +61,14 @@ class Part(ABC):
         The number of distinct units, and how often each occurs; `weights` is empty if each occurs once.
     kind
         For each of the user's units, which distinct unit it is; None if they are the same.
+    frequencies
+        The weights of the user's units, if they have any.
     """
 
     def __init__(self, graph: Graph, latents: Sequence[Latent], states: int, factors: Sequence[Factor]) -> None:
         self.latents, self.states = tuple(latents), states
         self.kind: np.ndarray | None = None
+        self.frequencies: np.ndarray | None = None
         centres = [f.family.centre(*f.arguments) if isinstance(f.family, Gaussian) else None for f in factors]
         anchors, anchor_starts = self._table(graph, factors, centres)
         held, self.anchor_slice = graph.context(anchors.shape)
@@ -139,12 +142,28 @@ class Part(ABC):
         return np.where(table < 1e-50 * evidence.IMPOSSIBLE, -np.inf, table)
 
     @property
-    def informative_size(self) -> float:
-        """The number of units that have any data, frequencies counted."""
+    def informative(self) -> np.ndarray:
+        """Which units have any data."""
         seen = np.zeros(self.units, bool)
-        for factor in self.factors:
-            seen[factor.unit] |= factor.observed
-        return self.size if not seen.any() else float(self.weights @ seen if len(self.weights) else seen.sum())
+        for factor in (factor for factor in self.factors if factor.observed):
+            seen[factor.unit] = True
+        return seen if seen.any() else ~seen
+
+    def totals(self, by_unit: np.ndarray) -> np.ndarray:
+        """The sum over units, frequencies counted."""
+        return self.weights @ by_unit if len(self.weights) else by_unit.sum(axis=0)
+
+    def of_observations(self, at: Coefficients) -> Coefficients:
+        """The coefficients with those of the latent's own factors set to zero."""
+        natural = at.natural.copy()
+        for factor, place in zip(self.factors, self.places, strict=True):
+            if not factor.observed:
+                natural[:, place.column : place.column + factor.groups * place.width] = 0
+        return at._replace(natural=natural)
+
+    @property
+    def observations_rule_out_states(self) -> bool:
+        return bool((self.of_observations(Coefficients(self.natural.numbers, np.zeros(0))).natural == -np.inf).any())
 
     @property
     def cost(self) -> float:
@@ -180,6 +199,13 @@ class Part(ABC):
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """A smaller part with about `size` units, to screen starts on."""
+
+
+def log_sum(logs: np.ndarray) -> np.ndarray:
+    """The logarithm of the sum along each row. SciPy's takes longer to check its input than small passes take."""
+    top = np.nan_to_num(logs.max(axis=1), neginf=0)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(logs - top[:, None]).sum(axis=1))
 
 
 def factors_within(factors: Sequence[Factor], kept: np.ndarray, units: int) -> list[Factor]:

@@ -36,7 +36,7 @@ class Split(Choice):
         states = int(self.cell_state.max()) + 1
         padded = np.array(cells.graph.lift(np.zeros((*counts.shape, states))).nodes)
         padded[..., into, self.cell_state] = cells.nodes
-        self.totals = Symbolic(cells.graph, padded).sum()
+        self.chances = Symbolic(cells.graph, padded).sum()
         first, group = distinct_rows(padded.reshape(-1, states))
         arguments = (Symbolic(cells.graph, padded.reshape(-1, states)[first]),)
         rows = np.arange(counts.size)
@@ -50,6 +50,13 @@ class Split(Choice):
     @cached_property
     def constant(self) -> float:
         return float((self.repeats * self.table_constants()).sum())
+
+    def _resampled_weights(self, rng: np.random.Generator) -> np.ndarray:
+        """Each table keeps its total."""
+        cases = self.counts * self.repeats[..., None]
+        sizes = cases.sum(axis=-1)
+        drawn = rng.multinomial(sizes.round().astype(int), cases / np.maximum(sizes, 1e-300)[..., None])
+        return np.bincount(self.for_users(np.arange(self.units)), drawn.ravel())
 
     def expected_counts(self, at: Coefficients) -> np.ndarray:
         """(..., cells)."""

@@ -1,0 +1,88 @@
+"""Intervals around an EM estimate."""
+
+from __future__ import annotations
+
+import warnings
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import ndtri
+
+from ppl_em.analysis.datasets import labelled
+from ppl_em.errors import EstimateWarning, ModelError
+from ppl_em.likelihood.relabel import relabelled
+from ppl_em.uncertainty.bootstrap import FEWEST_CASES, has_cases, replicates
+from ppl_em.uncertainty.profile import Profile
+
+if TYPE_CHECKING:
+    from ppl_em.analysis.em_fit import EMFit
+
+# A bootstrap warns when more than this share of its replicates failed or could be labelled either way.
+TROUBLED_FROM = 0.05
+
+
+def _dataset(fit: EMFit, bounds: np.ndarray, **attributes: Any) -> xr.Dataset:
+    dataset = labelled(fit.reading.quantities.summarised, bounds, {"bound": ["lower", "upper"]})
+    return dataset.transpose(..., "bound").assign_attrs(attributes)
+
+
+def wald_bounds(fit: EMFit, prob: float) -> np.ndarray:
+    bounds = fit.information.wald(fit.reading.quantities.summarised.program, ndtri((1 + prob) / 2))
+    return np.where(np.isnan(fit.summarised(fit.errors.standard)), np.nan, bounds)
+
+
+def wald(fit: EMFit, prob: float) -> xr.Dataset:
+    return _dataset(fit, wald_bounds(fit, prob), method="wald", prob=prob)
+
+
+def profile(fit: EMFit, prob: float) -> xr.Dataset:
+    quantities, deviate = fit.reading.quantities.summarised, ndtri((1 + prob) / 2)
+    errors, estimates = fit.summarised(fit.errors.standard), quantities.program(fit.values)
+    scales = np.where(np.isnan(errors), fit.information.reach(quantities.program), errors)
+    bounds = np.array([estimates, estimates])
+    # Elements that are one expression, as in a symmetric matrix, are profiled once.
+    _, first, copies = np.unique(quantities.expressions.nodes, return_index=True, return_inverse=True)
+    for index in first[fit.information.reach(quantities.program)[first] > 0]:
+        curve = Profile(
+            fit.search.engine, fit.values, fit.search.best.objective, quantities.expressions[index], scales[index]
+        )
+        bounds[:, index] = curve.bound(-deviate), curve.bound(deviate)
+    return _dataset(fit, bounds[:, first[copies]], method="profile", prob=prob)
+
+
+def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, jobs: int, seed: Any) -> xr.Dataset:
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    kind, quantities = kind or ("case" if has_cases(fit.problem) else "parametric"), fit.reading.quantities.summarised
+    if kind == "case" and not has_cases(fit.problem):
+        raise ModelError(f'A case bootstrap needs {FEWEST_CASES} or more independent units. Use `kind="parametric"`.')
+    if kind == "parametric" and any(group.weights is not None for group in fit.reading.layout.groups):
+        raise ModelError('A parametric bootstrap cannot take `weights`. Use `kind="case"`, or repeat the rows.')
+    simulate = partial(fit.reading.simulated, with_prior=fit.objective == "posterior") if kind == "parametric" else None
+    generators, workers = np.random.default_rng(seed).spawn(count), effective_n_jobs(jobs)
+    shares = [generators[count * n // workers : count * (n + 1) // workers] for n in range(workers)]
+    rows = np.vstack(
+        Parallel(jobs)(delayed(replicates)(fit.search.engine, fit.values, simulate, own) for own in shares)
+    )
+    kept = rows[np.isfinite(rows).all(axis=1)]
+    if len(kept) < 2:
+        raise ModelError(f'{count - len(kept)} of {count} bootstrap replicates failed. Use `method="profile"`.')
+    kept, close_calls = relabelled(
+        kept, fit.exact_swaps, fit.values, np.ptp(np.quantile(kept, [0.16, 0.84], axis=0), axis=0) / 2
+    )
+    failed, ambiguous = count - len(kept), round(close_calls * len(kept))
+    if failed + ambiguous > TROUBLED_FROM * count:
+        warnings.warn(
+            f"Of {count} bootstrap replicates, {failed} failed and are left out, and {ambiguous} could as well be labelled "
+            "another way, so the intervals may be too narrow.",
+            EstimateWarning,
+            stacklevel=3,
+        )
+    bounds = np.quantile(quantities.program.each(kept), [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    # Where the start decides the answer, replicates that all share one start say nothing.
+    bounds[:, np.isin(quantities.labels, fit.identifiability.undetermined)] = np.nan
+    return _dataset(
+        fit, bounds, method="bootstrap", prob=prob, kind=kind, replicates=count, failed=failed, ambiguous=ambiguous
+    )

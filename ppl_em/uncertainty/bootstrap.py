@@ -1,0 +1,47 @@
+"""Refit on resampled or simulated data, from the estimate and under its labels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ppl_em.em.climb import Climb, Engine, Status
+from ppl_em.em.search import MAX_PASSES, engine_for
+from ppl_em.likelihood.latents.choice import Choice
+from ppl_em.likelihood.problem import Problem
+
+FEWEST_CASES = 10
+# A state with less weight than this has lost all its units.
+_EMPTY = 1e-3
+
+type Simulate = Callable[[np.ndarray, np.random.Generator], Problem | None]
+
+
+def has_cases(problem: Problem) -> bool:
+    """Whether the data are enough independent units to resample."""
+    return all(isinstance(part, Choice) and part.size >= FEWEST_CASES for part in problem.parts)
+
+
+def _empty_states(problem: Problem, values: np.ndarray) -> int:
+    pairs = zip(problem.parts, problem.responsibilities(values), strict=True)
+    return sum(int((part.totals(shares) < _EMPTY).sum()) for part, shares in pairs if part.latents and part.size > 1)
+
+
+def replicates(
+    engine: Engine, values: np.ndarray, simulate: Simulate | None, generators: list[np.random.Generator]
+) -> np.ndarray:
+    """A row of values for each generator; NaN where EM collapsed, emptied a state or did not converge."""
+    rows, empty = np.full((len(generators), len(values)), np.nan), _empty_states(engine.problem, values)
+    with np.errstate(all="ignore"):
+        for row, rng in zip(rows, generators, strict=True):
+            if simulate is None:
+                own = replace(engine, problem=engine.problem.resampled(rng))
+            elif (problem := simulate(values, rng)) is not None:
+                own = engine_for(problem)
+            else:
+                continue
+            climb = Climb(own, values)
+            climb.run(MAX_PASSES, 1e-8)
+            if climb.status == Status.CONVERGED and _empty_states(own.problem, climb.values) <= empty:
+                row[:] = climb.values
+    return rows

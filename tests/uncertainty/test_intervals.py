@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from ppl_em.models import four_outcomes, hidden_markov, incomplete_normal, mixture, three_coins
+from scipy import optimize, stats
+from scipy.special import expit, logit
+
+import ppl_em
+
+CUTOFF = stats.chi2.ppf(0.95, 1) / 2
+
+
+def binomial(successes, trials):
+    with pm.Model() as model:
+        p = pm.Beta("p", 1, 1)
+        pm.Binomial("y", trials, p, observed=successes)
+        pm.Deterministic("odds", p / (1 - p))
+    return ppl_em.fit_em(model)
+
+
+def two_groups(second):
+    y = np.random.default_rng(23).normal(np.repeat([0, 10], [100, second]))
+    return ppl_em.fit_em(mixture.model(pd.DataFrame({"y": y})))
+
+
+@pytest.fixture(scope="module")
+def split():
+    return ppl_em.fit_em(four_outcomes.model(four_outcomes.example()))
+
+
+def test_the_profile_interval_of_four_outcomes(split):
+    assert_allclose(split.intervals("profile")["theta"], [0.2749667391, 0.4837864609], rtol=0, atol=1e-7)
+
+
+def test_wald_is_on_the_logit_scale_and_carries_to_derived_quantities():
+    found = binomial(1, 20).intervals(prob=0.9)
+    ends = logit(0.05) + stats.norm.ppf([0.05, 0.95]) / np.sqrt(20 * 0.05 * 0.95)
+    assert_allclose([found["p"], found["odds"]], [expit(ends), np.exp(ends)], rtol=1e-6)
+    assert list(found["bound"].values) == ["lower", "upper"]
+
+
+def test_wald_keeps_correlations_inside_their_range():
+    y = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 6)
+    fit = ppl_em.fit_em(incomplete_normal.model(pd.DataFrame(y, columns=["a", "b"])))
+    assert fit.estimates["correlation"][0, 1] + 1.96 * fit.standard_errors["correlation"][0, 1] > 1
+    assert fit.estimates["correlation"][0, 1] < fit.intervals()["correlation"][0, 1, 1] < 1
+
+
+def test_a_profile_serves_a_boundary():
+    fit = binomial(0, 20)
+    assert fit.intervals("wald")["p"].isnull().all()
+    assert_allclose(fit.intervals("profile")["p"], [0, 1 - np.exp(-CUTOFF / 20)], atol=1e-7)
+
+
+def test_a_profile_maximises_over_the_other_parameters():
+    y = np.random.default_rng(1).normal(np.repeat([0, 3], 60))
+    fit = ppl_em.fit_em(mixture.model(pd.DataFrame({"y": y}), covariance="tied"))
+    for end in fit.intervals("profile")["weight"][0].values:
+
+        def loss(x, end=end):
+            return -np.log(stats.norm.pdf(y[:, None], x[:2], x[2]) @ [end, 1 - end]).sum()
+
+        assert fit.loglik + optimize.minimize(loss, [0, 3, 1], tol=1e-10).fun == pytest.approx(CUTOFF, abs=1e-6)
+
+
+def test_what_is_not_identified_gets_its_whole_range_or_nothing():
+    fit = ppl_em.fit_em(three_coins.model(three_coins.example()))
+    profile = fit.intervals("profile")
+    assert_allclose(profile["pi"], [0, 1], atol=1e-5)
+    assert_allclose(stats.binom.logpmf(6, 10, 0.6) - stats.binom.logpmf(6, 10, profile["heads"]), CUTOFF, atol=1e-6)
+    bootstrap = fit.intervals("bootstrap", replicates=50)
+    assert bootstrap["pi"].isnull().all() and bootstrap["heads"].notnull().all()
+
+
+@pytest.mark.parametrize("kind", ["case", "parametric"])
+def test_the_bootstrap_keeps_the_labels(kind):
+    found = two_groups(100).intervals("bootstrap", kind=kind, replicates=200)
+    assert_allclose(found["mu"].diff("bound") / 3.92, 0.1, atol=0.03)
+    assert (found.attrs["failed"], found.attrs["ambiguous"]) == (0, 0)
+
+
+def test_failed_replicates_are_counted():
+    with pytest.warns(ppl_em.EstimateWarning, match=r"Of 200 bootstrap replicates, \d+ failed"):
+        found = two_groups(4).intervals("bootstrap", replicates=200)
+    assert found.attrs["failed"] > 10 and (found["mu"][1] > 7).all()
+
+
+def test_a_table_is_resampled_by_case(split):
+    rng = np.random.default_rng(0)
+    tables, grid = rng.multinomial(197, np.array([125, 18, 20, 34]) / 197, 20_000), np.linspace(0.15, 0.6, 901)
+    estimates = grid[(tables @ np.log([2 - grid, 1 - grid, 1 + grid, grid])).argmax(axis=1)]
+    assert_allclose(
+        split.intervals("bootstrap", replicates=2000)["theta"], np.quantile(estimates, [0.025, 0.975]), atol=0.01
+    )
+
+
+def test_a_chain_is_simulated_and_any_number_of_jobs_gives_one_result():
+    fit = ppl_em.fit_em(hidden_markov.model(hidden_markov.example()))
+    alone, shared = (fit.intervals("bootstrap", replicates=60, jobs=jobs) for jobs in (1, 2))
+    assert alone.attrs["kind"] == "parametric" and alone.equals(shared)
+    assert_allclose(alone["mu"].diff("bound"), fit.intervals()["mu"].diff("bound"), rtol=0.4)
+    with pytest.raises(ppl_em.ModelError, match="independent units"):
+        fit.intervals("bootstrap", kind="case")
