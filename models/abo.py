@@ -18,12 +18,19 @@ def model(data: pd.DataFrame, *, phenotype: str = "phenotype") -> pm.Model:
     Parameters
     ----------
     phenotype
-        The column of blood groups. A row is one person, unless there is a column `count`.
+        The column of blood groups. A row is one person, unless it has a count beside it.
     """
     codes, labels = columns.levels(data, phenotype)
     if unknown := [label for label in labels if label.upper() not in GROUPS]:
         raise DataError(f"The column `{phenotype}` holds {unknown[0]!r}, where A, B, AB or O is needed.")
-    people = columns.counts(data, "count") if columns.has(data, "count") else None
+    # A table with one row for each group holds counts, whatever their column is called.
+    is_table = columns.has(data, "count") or (len(data) == len(labels) and len(data.columns) > 1)
+    counted = (
+        columns.single(data, "count" if columns.has(data, "count") else None, "weights", [phenotype])
+        if is_table
+        else None
+    )
+    people = columns.counts(data, counted) if counted else None
     counts = np.bincount(np.array([GROUPS.index(label.upper()) for label in labels])[codes], people, 4).astype(int)
     coords = {"allele": ["A", "B", "O"], "genotype": ["AA", "AO", "BB", "BO", "AB", "OO"], "group": GROUPS}
     with pm.Model(coords=coords) as abo:

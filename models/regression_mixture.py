@@ -28,7 +28,7 @@ def model(
     with pm.Model(coords={"component": state_labels("components", components), "term": terms}) as regression_mixture:
         weight = shares("weight", "component")
         coef = pm.Normal("coef", centre * np.eye(len(terms))[0], 5 * spread / size, dims=("component", "term"))
-        sigma = pm.Gamma("sigma", 2, 1 / spread, dims="component")
+        sigma = pm.LogNormal("sigma", np.log(spread) - 1, 1.5, dims="component")
         z = pm.Categorical("z", weight, shape=len(y))
         pm.Normal("y", (design * coef[z]).sum(axis=1), sigma[z], observed=y)
     return regression_mixture

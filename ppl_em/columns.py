@@ -169,7 +169,7 @@ def design(data: pd.DataFrame, covariates: Sequence[str] | str | None) -> tuple[
         if pd.to_numeric(data[name], errors="coerce").notna().any():
             columns[str(name)] = numbers(data, name)
         else:
-            codes, labels = levels(data, name)
+            codes, labels = levels(data, name, most=min(MOST_LEVELS, max(len(data) // 4, 3)))
             columns |= {f"{name}={label}": 1.0 * (codes == code) for code, label in enumerate(labels) if code}
     matrix = np.column_stack(list(columns.values()))
     sizes = np.where(matrix.std(axis=0) > 0, matrix.std(axis=0), 1.0)

@@ -11,3 +11,7 @@ class DataError(ValueError):
 
 class EstimateWarning(UserWarning):
     """The estimate just returned should not be used as it is."""
+
+
+class WeightsMismatch(DataError):
+    """There is not one weight for each unit."""

@@ -37,6 +37,7 @@ class Program:
         self.nodes, self.pairs, self.constants = _linked(store, np.flatnonzero(reached), place)
         self.outputs = place[wanted]
         self.shape = outputs.shape
+        self._log_gammas = np.flatnonzero(self.nodes[:, 0] == s.GAMMALN)
         self.calls = []
         for hub, (external, results) in outputs.graph.externals.items():
             if reached[hub]:
@@ -89,6 +90,10 @@ class Program:
             left = call.node
         _backward(self.nodes, self.pairs, tape, adjoint, gradient, 0, left)
         return gradient
+
+    def cancellation(self, tape: np.ndarray) -> float:
+        """The rounding error that the largest log-gamma leaves in a difference of such terms."""
+        return 2e-16 * float(np.abs(tape[self._log_gammas]).max()) if len(self._log_gammas) else 0.0
 
     def jacobian(self, parameters: np.ndarray) -> np.ndarray:
         """The derivative of each flat output (rows) in each parameter."""

@@ -28,6 +28,7 @@ class Graph:
     def __init__(self) -> None:
         self.store = stored.with_room(None, 0, 0)
         self.externals: dict[int, tuple[External, np.ndarray]] = {}
+        self.calls: dict[Any, Symbolic] = {}
         self.context_size = 0
 
     def _room(self, nodes: int, pairs: int) -> stored.Store:

@@ -16,7 +16,7 @@ from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.fit import SEED, check_count
 from ppl_em.analysis.latent import averaged_expectations, disagreeing_units
 from ppl_em.analysis.loo import loo
-from ppl_em.analysis.posterior import Groundwork, MAPFit, Posterior
+from ppl_em.analysis.posterior import NO_MODE, Groundwork, MAPFit, Posterior
 from ppl_em.analysis.predictive import predictive_check
 from ppl_em.analysis.verdict import disagreements, misfit, verdict
 from ppl_em.findings import Finding, ranked
@@ -89,6 +89,7 @@ def compare(model: Any, *, weights: Any = None, draws: int = 1000, chains: int =
         mode, posterior = groundwork.map(), groundwork.posterior(draws, chains)
         table = _table(em, mode, posterior)
         predictive = predictive_check(em.reading, posterior.values, np.random.default_rng(seed))
+        findings += [NO_MODE] if groundwork.penalised.unbounded and em is not groundwork.penalised else []
         findings += [*em.findings, *posterior.findings, *disagreements(table)]
         if not any(finding.kind == "poor_fit" for finding in findings):
             findings += misfit(predictive)

@@ -11,9 +11,10 @@ from ppl_em.likelihood.quantities import Quantities
 
 def labelled(quantities: Quantities, flat: np.ndarray, leading: Mapping[str, Any] | None = None) -> xr.Dataset:
     """`flat` has the quantities along its last axis, after the `leading` dims."""
-    arrays, coords = {}, dict(leading or {})
+    leading = {f"{dim}_" if dim in quantities.shapes else dim: labels for dim, labels in (leading or {}).items()}
+    arrays, coords = {}, dict(leading)
     for name, array in quantities.split(flat).items():
-        arrays[name] = ((*(leading or {}), *quantities.axes(name)), array)
+        arrays[name] = ((*leading, *quantities.axes(name)), array)
         coords |= {dim: as_index(labels) for dim, labels in quantities.axes(name).items()}
     return xr.Dataset(arrays, coords)
 

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl_em.algebra.forms import parameters_of
+from ppl_em.algebra.symbolic import Symbolic
 from ppl_em.analysis.failures import describe_collapse
 from ppl_em.em.climb import Status
 from ppl_em.findings import Finding, listed, ranked
+from ppl_em.likelihood.latents.part import Coefficients
 
 if TYPE_CHECKING:
     from ppl_em.analysis.em_fit import EMFit
@@ -19,11 +22,22 @@ POOR_FIT_BELOW = 0.01
 RIVAL_WITHIN = 2.0
 # Collapsed starts are a finding from this share; fewer are the ordinary cost of starting at random.
 COLLAPSED_FROM = 0.25
+# A potential that the likelihood leaves out is a finding from this many standard errors of pull.
+POTENTIAL_MOVES = 0.5
 _EMPTY_BELOW = 1e-3
 
 
 def em_findings(fit: EMFit) -> list[Finding]:
-    checks = (_convergence, _identification, _boundaries, _collapses, _empty_states, _optima, _goodness)
+    checks = (
+        _convergence,
+        _identification,
+        _boundaries,
+        _collapses,
+        _empty_states,
+        _optima,
+        _goodness,
+        ignored_potentials,
+    )
     return ranked(finding for check in checks for finding in check(fit))
 
 
@@ -40,7 +54,7 @@ def _convergence(fit: EMFit) -> Iterator[Finding]:
             "support that depends on the parameters. Use the posterior"
         ),
     }
-    if not fit.converged:
+    if best.status in causes:
         yield Finding("not_converged", f"EM did not converge: {causes[best.status]}. Do not use these estimates.")
     elif fit.information.is_saddle:
         yield Finding(
@@ -78,18 +92,16 @@ def _boundaries(fit: EMFit) -> Iterator[Finding]:
     if fit.converged and (labels := fit.labels_where(fit.errors.on_bound)):
         estimates = fit.table["em"]
         shown = listed([f"{label} = {round(estimates[label], 9):.4g}" for label in labels], 4)
-        space, values = fit.reading.space, fit.values
-        pull = np.abs(fit.problem.expect(values).gradient) * np.minimum(values - space.lower, space.upper - values)
         count = "1 estimate lies" if len(labels) == 1 else f"{len(labels)} estimates lie"
         consequence = "No standard error holds there, and the other errors treat these values as known."
-        if fit.objective == "posterior" and (pull[np.isfinite(pull)] > 1e-3).any():
+        if fit.unbounded:
             consequence = "The posterior density is unbounded at that edge, so it has no mode, but it can be sampled."
         yield Finding("boundary", f"{count} on a boundary ({shown}). {consequence} Use the posterior interval.", labels)
     if fit.converged and (labels := fit.labels_where(fit.errors.irregular)):
         yield Finding(
             "boundary",
-            f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity or sits "
-            "on a corner, so there is no standard error. Use the posterior interval.",
+            f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity, or sits on a "
+            "corner, where EM may stop a little short. There is no standard error. Use the posterior interval.",
             labels,
         )
 
@@ -108,12 +120,13 @@ def _empty_states(fit: EMFit) -> Iterator[Finding]:
     for part, shares in zip(fit.problem.parts, fit.problem.responsibilities(fit.values), strict=True):
         sizes = part.totals(shares)
         empty = np.flatnonzero((sizes < _EMPTY_BELOW) & part.possible.any(axis=0))
-        if (
-            len(part.latents) == 1
-            and len(empty)
-            and part.size >= 5 * part.states
-            and part.latents[0].by_state.ndim == 1
-        ):
+        if len(part.latents) != 1 or part.latents[0].by_state.ndim > 1 or part.size < 5 * part.states or not len(empty):
+            continue
+        # An empty state matters only if it has parameters that no occupied state informs.
+        observed = Symbolic(
+            fit.reading.space.graph, part.of_observations(Coefficients(part.natural.nodes, sizes)).natural
+        )
+        if len(np.setdiff1d(parameters_of(observed[empty]), parameters_of(observed[sizes >= _EMPTY_BELOW]))):
             states = listed([str(part.latents[0].by_state[state]) for state in empty])
             yield Finding(
                 "degenerate",
@@ -134,7 +147,7 @@ def _optima(fit: EMFit) -> Iterator[Finding]:
     optima, starts = fit.search.optima, len(fit.search.ends)
     rivals = [run for run in fit.search.finalists[1:] if run.objective > fit.search.best.objective - RIVAL_WITHIN]
     lonely = len(optima) > 1 and len(optima[0]) == 1
-    if lonely or any(run.status == Status.CONVERGED for run in rivals):
+    if lonely or (len(optima) > 1 and any(run.status == Status.CONVERGED for run in rivals)):
         reached = listed(
             [f"{optima[0][0].objective - group[0].objective:.3g} lower ({len(group)})" for group in optima[1:]], 4
         )
@@ -148,6 +161,19 @@ def _optima(fit: EMFit) -> Iterator[Finding]:
             f"{starts} starts reached {len(optima)} distinct optima: the best ({len(optima[0])} of them), then "
             f"{reached}. {advice}",
         )
+
+
+def ignored_potentials(fit: EMFit) -> Iterator[Finding]:
+    """Nothing tells a potential that scores a number from the data apart from a prior, so say when one is left out."""
+    for name, potential in fit.reading.potentials.items() if fit.objective == "likelihood" and fit.converged else ():
+        # A term's standard error is also how far adding it would move the estimate, in standard errors.
+        if (pull := fit.information.errors(potential).standard[0]) > POTENTIAL_MOVES:
+            yield Finding(
+                "prior_sensitive",
+                f"The potential `{name}` counts as part of the prior, so this fit leaves it out, but it would move the "
+                f"estimate by about {pull:.2g} standard errors. If it stands for data, write it as a distribution with "
+                '`observed=`, or use `objective="posterior"`.',
+            )
 
 
 def _goodness(fit: EMFit) -> Iterator[Finding]:

@@ -21,7 +21,15 @@ from ppl_em.em.starts import Starts
 from ppl_em.errors import ModelError
 from ppl_em.findings import Finding
 from ppl_em.likelihood.relabel import aligned
-from ppl_em.likelihood.symmetry import Swap, favoured_swaps, find_swaps, is_relabelling, permitted, sorting_swaps, swapped
+from ppl_em.likelihood.symmetry import (
+    Swap,
+    favoured_swaps,
+    find_swaps,
+    is_relabelling,
+    permitted,
+    sorting_swaps,
+    swapped,
+)
 from ppl_em.reader.reading import Reading
 from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
 from ppl_em.uncertainty.identifiability import Identifiability, structural
@@ -61,7 +69,7 @@ class EMFit:
         self.loglik = float(search.best.point.expectation.loglik)
         self.n_parameters, self.n_units = (
             reading.space.n_free,
-            float(sum(part.totals(part.informative) for part in self.problem.parts)),
+            sum(part.sample_size for part in self.problem.parts),
         )
         self.status, self.converged = str(search.best.status), search.best.status == Status.CONVERGED
         self.passes = search.passes
@@ -91,7 +99,7 @@ class EMFit:
 
     def labelled_like(self, values: np.ndarray) -> "EMFit":
         """This optimum under the labels that some values near it have, where the likelihood allows that."""
-        if not any(part.latents for part in self.problem.parts) or not self.identifiability.identified:
+        if not self.identifiability.identified:
             return self
         climb = Climb(self.search.engine, values)
         climb.run(MAX_PASSES)
@@ -141,7 +149,8 @@ class EMFit:
         path = labelled(
             quantities, quantities.program.each(self.in_order(np.array(best.path))), {"step": range(len(best.path))}
         )
-        return path.assign_coords({"objective" if "objective" not in path else "_objective": ("step", best.heights)})
+        step = "step_" if "step" in path.data_vars else "step"
+        return path.assign_coords({"objective_" if "objective" in path else "objective": (step, best.heights)})
 
     @_lazy
     def latent(self) -> xr.Dataset:
@@ -169,17 +178,42 @@ class EMFit:
         )
 
     @_lazy
+    def unbounded(self) -> bool:
+        """Whether the prior makes the objective rise without limit at a bound."""
+        space, values = self.reading.space, self.search.best.values
+        pull = np.abs(self.search.best.point.expectation.gradient) * np.minimum(
+            values - space.lower, space.upper - values
+        )
+        at_edge = np.minimum(values - space.lower, space.upper - values) < 1e-12
+        return self.objective == "posterior" and bool((pull[at_edge] > 1e-3).any())
+
+    @_lazy
     def mirrors(self) -> list[np.ndarray]:
         """Other optima that are exactly as good, and are neither on a ridge nor the same under other labels."""
-        tied = [end.values for end in self.search.optima[0]] if self.search.optima and self.screening is self.problem else []
-        if not self.converged or len(tied) < 2 or abs(self.search.optima[0][0].objective - self.search.best.objective) > SAME:
+        tied = (
+            [end.values for end in self.search.optima[0]]
+            if self.search.optima and self.screening is self.problem
+            else []
+        )
+        if (
+            not self.converged
+            or len(tied) < 2
+            or abs(self.search.optima[0][0].objective - self.search.best.objective) > SAME
+        ):
             return []
         scale = np.maximum(self.information.reach(self.reading.space.identity), 1e-300)
         kept = [self.values]
-        for values in aligned(np.array(tied), self.swaps, self.values, scale)[0]:
+        for values in aligned(np.array(tied), self.swaps, self.values, scale, self.reading.space.circular)[0]:
             if not any(np.abs((values - k) / scale).max() < 1 or is_relabelling(self.problem, values, k) for k in kept):
                 kept.append(values)
-        return kept[1:] if len(kept) > 1 and self.identifiability.identified and not self.errors.flat.any() and not self.errors.irregular.any() else []
+        return (
+            kept[1:]
+            if len(kept) > 1
+            and self.identifiability.identified
+            and not self.errors.flat.any()
+            and not self.errors.irregular.any()
+            else []
+        )
 
     def summarised(self, flat: np.ndarray) -> np.ndarray:
         """Leave out the derived quantities that are too large to list."""

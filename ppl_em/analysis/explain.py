@@ -50,7 +50,7 @@ def explanation(reading: Reading, m_step: MStep, swaps: Sequence[Swap], exact: S
             f"  {latent}: {which} gives the same likelihood"
             + (" and prior" if kept else ", but the prior or a constraint tells them apart")
         )
-    return "\n".join(lines + ["  none"] * (not swaps))
+    return "\n".join(lines if swaps else [*lines, "  none"])
 
 
 def _structure(group: Group, part: Part) -> str:
@@ -73,7 +73,7 @@ def _structure(group: Group, part: Part) -> str:
     unit = {None: "one element", Latent.WHOLE: "the whole"}.get(
         latent.unit_axis, f"one index along axis {latent.unit_axis}"
     )
-    joint = "joint " * (len(part.latents) > 1 or latent.by_state.ndim > 1)
+    joint = "joint " if len(part.latents) > 1 or latent.by_state.ndim > 1 else ""
     return f"{names}: {kind} among {part.states} {joint}states; the unit is {unit} ({distinct})"
 
 

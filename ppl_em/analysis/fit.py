@@ -1,16 +1,16 @@
 """Fit a model by EM."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ppl_em.analysis.computing import computing
+from ppl_em.analysis.em_findings import ignored_potentials
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.failures import check_possible, failure
-from ppl_em.em.climb import Climb
-from ppl_em.em.search import MAX_PASSES, SAME, engine_for, search, starts_for
+from ppl_em.em.search import MAX_PASSES, engine_for, search, starts_for
 from ppl_em.em.starts import Starts
 from ppl_em.errors import EstimateWarning, ModelError
 from ppl_em.findings import listed
@@ -19,6 +19,8 @@ from ppl_em.reader.reading import Reading, read
 SEED = 0
 # With more parameters than this, identifiability takes long enough to wait until it is asked for.
 _CHECKED_AT_ONCE = 100
+# PyMC's own arithmetic fails at a dispersion that has run off to infinity, so the guard checks this value instead.
+_PYMC_RELIABLE_TO = 1e4
 
 
 def fit_em(
@@ -74,17 +76,22 @@ def fit_em(
         given = [] if init is None else [init]
         starts = 1 if starts is None and given else starts
         fit = run_em(reading, objective, np.random.default_rng(seed), given, starts, accelerate, max_passes)
-    if not fit.converged:
-        warnings.warn(
-            f"EM did not converge: {fit.status}. The estimates are not an optimum.", EstimateWarning, stacklevel=2
-        )
-    elif fit.n_parameters <= _CHECKED_AT_ONCE and not (found := fit.identifiability).identified:
-        warnings.warn(
-            f"The model is not identified: the start decides {listed(found.undetermined)}. See `findings`.",
-            EstimateWarning,
-            stacklevel=2,
-        )
+        reasons = list(_reasons_not_to_use(fit))
+    for reason in reasons:
+        warnings.warn(reason, EstimateWarning, stacklevel=2)
     return fit
+
+
+def _reasons_not_to_use(fit: EMFit) -> Iterator[str]:
+    """For scripts that never look at the findings."""
+    if not fit.converged:
+        yield f"EM did not converge: {fit.status}. The estimates may not be an optimum."
+    elif fit.n_parameters <= _CHECKED_AT_ONCE and not (found := fit.identifiability).identified:
+        yield f"The model is not identified: the start decides {listed(found.undetermined)}. See `findings`."
+    elif fit.screening is fit.problem and fit.n_parameters <= _CHECKED_AT_ONCE and fit.information.is_saddle:
+        fit.converged, fit.status = False, "stopped on a saddle"
+        yield "EM did not converge: it stopped on a saddle. The estimates are not an optimum."
+    yield from (finding.message for finding in ignored_potentials(fit))
 
 
 def check_count(name: str, count: Any, least: int = 1) -> None:
@@ -109,26 +116,12 @@ def run_em(
     found = search(engine, starts, values, count, max_passes)
     tried = next((end.path[0] for end in found.ends if end.usable), None)
     if tried is not None:
-        reading.guard(starts.jittered(tried, 0.3, everything=False))
+        reading.guard(starts.tamed(starts.jittered(tried, 0.3, everything=False), _PYMC_RELIABLE_TO))
     if not found.best.usable:
         raise failure(reading, found.best, len(found.ends))
-    _guard_optimum(reading, found.best)
+    reading.guard(starts.tamed(found.best.values, _PYMC_RELIABLE_TO), likely=True)
     reading.check_potentials(found.best.values)
     return EMFit(reading, found, starts, ordered=not given)
-
-
-def _guard_optimum(reading: Reading, best: Climb) -> None:
-    try:
-        reading.guard(best.values, likely=True)
-    except ModelError:
-        # PyMC's arithmetic may fail at an estimate that has run off to infinity, so check one that is all but as good.
-        space, height = reading.space, best.objective - SAME
-        behind = best.path[max(int(np.searchsorted(best.heights, height)) - 1, 0)]
-        origin, end = space.to_coordinates(behind), space.to_coordinates(best.values)
-        between = (space.at(origin + share * (end - origin)) for share in 2.0 ** np.arange(-60, 1))
-        reading.guard(
-            next((v for v in between if best.engine.problem.expect(v).objective > height), best.values), likely=True
-        )
 
 
 def _from_init(reading: Reading, init: Mapping[str, Any], starts: Starts) -> np.ndarray:

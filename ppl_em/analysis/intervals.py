@@ -6,6 +6,7 @@ import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
 import numpy as np
 import xarray as xr
 from scipy.special import ndtri
@@ -63,15 +64,17 @@ def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, jobs: int, 
     simulate = partial(fit.reading.simulated, with_prior=fit.objective == "posterior") if kind == "parametric" else None
     generators, workers = np.random.default_rng(seed).spawn(count), effective_n_jobs(jobs)
     shares = [generators[count * n // workers : count * (n + 1) // workers] for n in range(workers)]
-    rows = np.vstack(
-        Parallel(jobs)(delayed(replicates)(fit.search.engine, fit.values, simulate, own) for own in shares)
-    )
+    if workers == 1:
+        rows = replicates(fit.search.engine, fit.values, simulate, generators)
+    else:
+        # joblib's own pickler cannot take a PyMC model.
+        work = cloudpickle.dumps(partial(replicates, fit.search.engine, fit.values, simulate))
+        rows = np.vstack(Parallel(workers)(delayed(lambda own: cloudpickle.loads(work)(own))(own) for own in shares))
     kept = rows[np.isfinite(rows).all(axis=1)]
     if len(kept) < 2:
         raise ModelError(f'{count - len(kept)} of {count} bootstrap replicates failed. Use `method="profile"`.')
-    kept, close_calls = relabelled(
-        kept, fit.exact_swaps, fit.values, np.ptp(np.quantile(kept, [0.16, 0.84], axis=0), axis=0) / 2
-    )
+    spread = np.ptp(np.quantile(kept, [0.16, 0.84], axis=0), axis=0) / 2
+    kept, close_calls = relabelled(kept, fit.exact_swaps, fit.values, spread, fit.reading.space.circular)
     failed, ambiguous = count - len(kept), round(close_calls * len(kept))
     if failed + ambiguous > TROUBLED_FROM * count:
         warnings.warn(

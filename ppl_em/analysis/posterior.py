@@ -27,6 +27,11 @@ from ppl_em.reader.reading import Reading, read
 _OPTIMA_CARRIED = 5
 # Labels are ambiguous when more than this share of the draws could as well be labelled another way.
 AMBIGUOUS_FROM = 0.1
+NO_MODE = Finding(
+    "boundary",
+    "The posterior density is unbounded at the edge of the support, so it has no mode, and the MAP given is the best point "
+    "on that edge. The posterior itself is sound. For a mode, use priors that do not rise without limit there.",
+)
 
 
 @dataclass(frozen=True)
@@ -93,9 +98,13 @@ class Groundwork:
 
     def map(self) -> MAPFit:
         optimum = self.optima[0]
-        # One start is moved away, so that PyMC's optimiser has to find the optimum for itself.
-        moved = self.penalised.jittered(optimum, self._map_rng)
-        values, log_posterior = pymc_map(self.reading, [moved, optimum])
+        if self.penalised.unbounded:
+            # With no mode to find, PyMC's optimiser would run on until its arithmetic failed.
+            values, log_posterior = optimum, self.penalised.search.best.objective
+        else:
+            # One start is moved away, so that PyMC's optimiser has to find the optimum for itself.
+            moved = self.penalised.jittered(optimum, self._map_rng)
+            values, log_posterior = pymc_map(self.reading, [moved, optimum])
         quantities = self.reading.quantities
         return MAPFit(labelled(quantities, quantities.program(values)), log_posterior, values)
 
@@ -158,10 +167,12 @@ def _sampling_findings(
 ) -> Iterator[Finding]:
     if checks.troubled:
         unmixed = tuple(labels[index] for index in np.flatnonzero(checks.unmixed))
-        signs = [f"{checks.divergences} draws diverged"] * checks.diverged + [
-            f"the chains mixed poorly in {listed(unmixed, 4)} (R-hat up to {np.nanmax(checks.r_hat):.3f}, where "
-            f"{MOST_R_HAT} is the limit; effective sample size down to {np.nanmin(checks.ess_bulk):.0f})"
-        ] * bool(unmixed)
+        signs = [f"{checks.divergences} draws diverged"] if checks.diverged else []
+        if unmixed:
+            signs.append(
+                f"the chains mixed poorly in {listed(unmixed, 4)} (R-hat up to {np.nanmax(checks.r_hat):.3f}, where "
+                f"{MOST_R_HAT} is the limit; effective sample size down to {np.nanmin(checks.ess_bulk):.0f})"
+            )
         message = (
             f"The posterior summaries are unreliable: {listed(signs)}. Take more draws, tighten the priors, or use "
             "fewer states."
@@ -196,7 +207,10 @@ def _sampling_findings(
 def fit_map(model: Any, *, weights: Any = None, seed: Any = SEED) -> MAPFit:
     """The posterior mode with the latents summed out, by PyMC's optimiser from starts that EM's search supplies."""
     with computing():
-        return Groundwork(read(model, weights), seed).map()
+        groundwork = Groundwork(read(model, weights), seed)
+        if groundwork.penalised.unbounded:
+            warnings.warn(NO_MODE.message, EstimateWarning, stacklevel=2)
+        return groundwork.map()
 
 
 def sample_posterior(

@@ -27,11 +27,18 @@ def _columns(site: Site, group: Group, values: np.ndarray) -> Iterator[tuple[str
     places = np.arange(len(unit)) if site.places is None else site.places
     is_wide = len(site.shape) == 2 and site.shape[0] == group.units and (unit == places // site.shape[1]).all()
     slots = places % site.shape[1] if is_wide else np.zeros(len(unit), int)
+    is_complete = site.places is None and site.missing is None
     for slot, cell in np.ndindex(min(slots.max() + 1, _MOST_COLUMNS), min(table.shape[1], _MOST_COLUMNS)):
         rows = scored & (slots == slot) & ~np.isnan(table[:, cell])
-        index = [str(slot)] * is_wide + [str(cell)] * (table.shape[1] > 1)
+        index = [str(place) for place, shown in ((slot, is_wide), (cell, table.shape[1] > 1)) if shown]
         means = np.bincount(unit[rows], table[rows, cell], group.units) / np.bincount(unit[rows], minlength=group.units)
-        yield f"{site.name}[:, {', '.join(index)}]" if index else site.name, means
+        # Cells that are missing at random need not look like the ones that the model would put in their place.
+        if (
+            is_complete
+            or (is_wide and not np.isnan(means).any())
+            or (table.shape[1] > 1 and not np.isnan(table[:, cell]).any() and site.places is None)
+        ):
+            yield f"{site.name}[:, {', '.join(index)}]" if index else site.name, means
 
 
 def _correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> float:

@@ -72,7 +72,7 @@ def verdict(table: pd.DataFrame, findings: list[Finding]) -> str:
     if "not_converged" in kinds:
         return "The point estimate cannot be trusted, because EM did not converge."
     if "not_identified" in kinds:
-        known = f" The data do determine {listed(list(compared.index), 4)}." * bool(len(compared))
+        known = f" The data do determine {listed(list(compared.index), 4)}." if len(compared) else ""
         return f"The point estimate cannot be trusted: many other parameter values fit the data exactly as well.{known}"
     if len(_differing(table)):
         agreement = (

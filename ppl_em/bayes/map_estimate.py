@@ -1,8 +1,9 @@
 """The MAP by PyMC's own optimiser, on the marginal model. It checks EM by a route that shares no code with it."""
 
+import logging
 import warnings
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,8 +28,20 @@ class Optimum(NamedTuple):
     log_posterior: float
 
 
+@contextmanager
+def _quiet_optimiser() -> Iterator[None]:
+    """It logs each start that fails, which the caller deals with."""
+    logger = logging.getLogger("better_optimize")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def _found_from(start: np.ndarray, model: Any, space: Space, compiled: bool, use_grad: bool) -> Optimum:
-    with warnings.catch_warnings(), nullcontext() if compiled else interpreting():
+    with warnings.catch_warnings(), _quiet_optimiser(), nullcontext() if compiled else interpreting():
         # With tolerances this tight, the optimiser usually ends by reporting that it can do no better.
         warnings.simplefilter("ignore")
         try:

@@ -49,7 +49,9 @@ def find_modes(reading: Reading, density: Density, optima: Sequence[np.ndarray],
         raise ModelError(
             "The posterior density is not finite near any of EM's optima. Check the priors against the data."
         )
-    leaders = sorted([climb for climb in climbs if climb.usable] or climbs, key=lambda climb: -round(climb.objective, 2))
+    leaders = sorted(
+        [climb for climb in climbs if climb.usable] or climbs, key=lambda climb: -round(climb.objective, 2)
+    )
     modes: list[Mode] = []
     for climb in (leader for leader in leaders[:_MOST_WEIGHED] if leader.objective > leaders[0].objective - _FAR_BELOW):
         position = density.forward(climb.values)

@@ -37,9 +37,8 @@ def sample_modes(
     for mode in modes:
         run = _sampled(density, mode, swaps, draws, chains, rng)
         for index, other in enumerate(runs):
-            own = relabelled(
-                _flat(run.chains), swaps, _flat(other.chains).mean(axis=0), _flat(other.chains).std(axis=0)
-            )[0]
+            theirs, circular = _flat(other.chains), density.problem.space.circular
+            own = relabelled(_flat(run.chains), swaps, theirs.mean(axis=0), theirs.std(axis=0), circular)[0]
             both = np.concatenate([other.chains.values, own.reshape(run.chains.values.shape)])
             if np.nanmax(diagnose(both, np.zeros(0)).r_hat) < max(_SAME_R_HAT, np.nanmax(other.convergence.r_hat)):
                 runs[index] = Run(other.mass + run.mass, other.chains, other.convergence, other.close_calls)
@@ -64,7 +63,7 @@ def _sampled(
         for values in flat[:: max(len(flat) // 20, 1)]:
             exact = permitted(exact, density.problem, values)
         if exact:
-            flat, close_calls = relabelled(flat, exact, mode.values, scale)
+            flat, close_calls = relabelled(flat, exact, mode.values, scale, density.problem.space.circular)
             sampled = sampled._replace(values=flat.reshape(sampled.values.shape))
         convergence = diagnose(sampled.values, sampled.statistics["diverging"])
         if not convergence.troubled or 6 * sampled.statistics["n_steps"].sum() * density.problem.cost > _BUDGET:

@@ -15,8 +15,11 @@ from ppl_em.analysis.compare import compare
 from ppl_em.analysis.fit import fit_em
 from ppl_em.cli import model_files, output
 from ppl_em.cli.tables import read_table
-from ppl_em.errors import DataError, EstimateWarning
+from ppl_em.errors import DataError, EstimateWarning, WeightsMismatch
+from ppl_em.reader.reading import read
 from ppl_em.report.files import write_atomically
+
+_MOST_REPEATED = 10_000_000
 
 
 def _built(module: ModuleType, arguments: argparse.Namespace) -> tuple[Any, Any]:
@@ -37,7 +40,22 @@ def _built(module: ModuleType, arguments: argparse.Namespace) -> tuple[Any, Any]
                 data.drop(columns=columns.find(data, arguments.weights)),
                 columns.numbers(data, arguments.weights),
             )
-        return module.model(data, **options), weights
+        model = module.model(data, **options)
+    if weights is None or _takes_weights(model, weights):
+        return model, weights
+    with model_files.running(str(module.__file__)), redirect_stdout(sys.stderr):
+        return module.model(data.loc[data.index.repeat(weights.astype(int))].reset_index(drop=True), **options), None
+
+
+def _takes_weights(model: Any, weights: Any) -> bool:
+    """Where rows are not the model's units, as with ratings or a table of counts, they have to be repeated."""
+    try:
+        read(model, weights)
+    except WeightsMismatch:
+        if (weights % 1).any() or weights.sum() > _MOST_REPEATED:
+            raise
+        return False
+    return True
 
 
 def run(module: ModuleType, arguments: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """Read a table of data from a file."""
 
 import io
+import re
 import warnings
 from pathlib import Path
 
@@ -18,24 +19,32 @@ def read_table(path: Path) -> pd.DataFrame:
         text = path.read_text("utf-8-sig").strip("\n")
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    separator = max(",;\t", key=text.partition("\n")[0].count)
+    header, _, body = text.partition("\n")
+    # With one column there is nothing to separate, so a comma in a cell is a decimal one.
+    separator = max(";,\t", key=header.count)
+    commas = [] if separator == "," else re.findall(r"(?<![^;\t\n ])-?\d+,\d+(?![^;\t\n ])", body)
+    if commas and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", number) for number in commas):
+        raise DataError(
+            f"In {path}, the comma in {commas[0]} could mark decimals or thousands. Save the numbers with a decimal "
+            "point and no thousands separator."
+        )
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             table = pd.read_csv(
                 io.StringIO(text),
                 sep=separator,
-                decimal="," if separator == ";" else ".",
+                decimal="," if commas else ".",
                 index_col=False,
                 skipinitialspace=separator != "\t",
                 # With one column, an empty line is an empty cell, and in a series that is a gap.
-                skip_blank_lines=separator in text.partition("\n")[0],
+                skip_blank_lines=separator in header,
                 keep_default_na=False,
                 na_values=_MISSING,
                 low_memory=False,
             )
     except (ValueError, pd.errors.ParserWarning) as error:
         raise DataError(
-            f"{path} cannot be read as a table: {str(error).strip()}. Its first line must name the columns, and every "
+            f"{path} cannot be read as a table: {str(error).strip() if isinstance(error, ValueError) else 'a row is longer than the header'}. Its first line must name the columns, and every "
             "row must have as many cells."
         ) from error
     table = table.rename(columns=str.strip)

@@ -44,6 +44,7 @@ class Engine:
     m_step: MStep
     watch: Watch
     accelerate: bool = True
+    spikes_collapse: bool = True
 
 
 class _Point(NamedTuple):
@@ -80,6 +81,12 @@ class Climb:
     @property
     def usable(self) -> bool:
         return self.status not in (Status.COLLAPSED, Status.INVALID)
+
+    @property
+    def _lost(self) -> float:
+        """A gain that cancellation hides. It is zero until that is large enough to matter."""
+        cancelled = self.point.expectation.cancelled
+        return 100 * cancelled if cancelled > 1e-8 else 0.0
 
     def _evaluated(self, values: np.ndarray) -> _Point:
         self.passes += 1
@@ -124,16 +131,20 @@ class Climb:
             self.distance = (
                 self._plain / (1 - self._rate) if direction is None else float(self.point.gradient @ direction)
             )
-            near = max(self.distance, self._plain) < (tolerance if len(self.path) > _PLAIN_STEPS else 1e-8 * tolerance)
+            enough = max(tolerance if len(self.path) > _PLAIN_STEPS else 1e-8 * tolerance, self._lost)
+            near = max(self.distance, self._plain) < enough
             if near or self._quiet > _PATIENCE:
                 if not self._left_bound(max_passes):
-                    stuck = self._memory.shortfall > max(tolerance, _SETTLED) or not (near or self._plain < _SETTLED)
+                    stuck = self._memory.shortfall > max(tolerance, _SETTLED, self._lost) or not (
+                        near or self._plain < _SETTLED
+                    )
                     self.status = Status.STALLED if stuck else Status.CONVERGED
             elif self.passes >= max_passes:
                 self.status = Status.OUT_OF_PASSES
             else:
                 self._advance(direction, max_passes)
-        if self.usable:
+        # With a prior, a narrow state at a proper mode is what the prior allows.
+        if self.usable and self.engine.spikes_collapse:
             self.collapse = self.engine.watch.spike(self.engine.problem, self.values, self.point.expectation.context)
             self.status = self.status if self.collapse is None else Status.COLLAPSED
 
@@ -178,6 +189,7 @@ class Climb:
     def _leap(self, direction: np.ndarray, max_passes: int) -> tuple[_Point | None, float]:
         """The quasi-Newton step or a shorter one, if it climbs."""
         here, length = self.point, 1.0
+        direction = self.space.reined(here.x, direction, here.gradient)
         for _ in range(min(2, max_passes - self.passes)):
             values, loss = self.space.at(here.x + length * direction), np.inf
             if self.space.allows(values):

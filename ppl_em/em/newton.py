@@ -80,7 +80,9 @@ class Newton:
                 if not space.allows(values):
                     return at(target).values, 0.0
             promised = float(here.gradient @ (target - here.x))
-            reached, length = self._searched(at, here, target - here.x, _BACKTRACKS if fresh else 1)
+            reached, length = self._searched(
+                at, here, space.reined(here.x, target - here.x, here.gradient, free), _BACKTRACKS if fresh else 1
+            )
             if reached is not here or fresh or promised < 1e-20:
                 break
         left = root.T @ reached.gradient

@@ -14,6 +14,7 @@ from ppl_em.likelihood.problem import Problem
 
 MAX_PASSES = 10_000
 FEWEST_STARTS, MOST_STARTS = 16, 240
+_FEWEST_WITH_NO_LATENT = 4
 _STARTS_PER_OPTIMUM = 30
 # No further starts are begun past this cost, a few seconds' work, once there are `FEWEST_STARTS`.
 _BUDGET = 3e9
@@ -60,7 +61,7 @@ def by_optimum(climbs: list[Climb]) -> list[list[Climb]]:
 
 
 def engine_for(problem: Problem, accelerate: bool = True) -> Engine:
-    return Engine(problem, MStep(problem), Watch(problem), accelerate)
+    return Engine(problem, MStep(problem), Watch(problem), accelerate, spikes_collapse=problem.prior is None)
 
 
 def starts_for(engine: Engine, centre: Callable[[], np.ndarray], rng: np.random.Generator) -> Starts:
@@ -103,10 +104,11 @@ def search(engine: Engine, starts: Starts, given: list[np.ndarray], count: int |
 
 def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]:
     engine, ends, work = starts.engine, list[Climb](), 0.0
-    parts = engine.problem.parts
-    if count is None and all(part.states == 1 for part in parts):
-        count = 3 if engine.m_step.has_numerical else 1
-    while len(ends) < count if count is not None else _wants_more(ends, work):
+    fewest, m_step = FEWEST_STARTS, engine.m_step
+    if all(part.states == 1 for part in engine.problem.parts):
+        count = 1 if count is None and not m_step.has_numerical else count
+        fewest = FEWEST_STARTS if m_step.general.sum() > 2 else _FEWEST_WITH_NO_LATENT
+    while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work):
         ends.append(Climb(engine, starts.draw(len(ends))))
         ends[-1].run(max_passes, _LOOSE)
         work += ends[-1].passes * engine.problem.cost * (4 if engine.m_step.has_numerical else 1)
@@ -115,8 +117,6 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
 
 def _wants_more(ends: list[Climb], work: float) -> bool:
     """The more optima have turned up, the likelier a better one is still to be found."""
-    if len(ends) < FEWEST_STARTS:
-        return True
     optima = by_optimum([end for end in ends if end.usable])
     reproduced = bool(optima) and len(optima[0]) >= 2
     enough = reproduced and len(ends) >= _STARTS_PER_OPTIMUM * (len(optima) - 1)

@@ -18,6 +18,8 @@ from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.part import Part
 
 _MOST_FEATURES = 256
+# Far out, the likelihood is too flat in a dispersion for a start ever to come back.
+_LARGEST_AT_START = 100.0
 
 
 class Starts:
@@ -45,6 +47,17 @@ class Starts:
         # Each round measures the points from a better anchor.
         for _ in range(3 if any(part.anchors.size for part in self.engine.problem.parts) else 1):
             values = self.settled(self._even, values, 60)
+        return self.tamed(values, _LARGEST_AT_START)
+
+    def tamed(self, values: np.ndarray, cap: float) -> np.ndarray:
+        """Bring back to the cap each positive value that is far larger to almost no purpose."""
+        problem, space = self.engine.problem, self.engine.problem.space
+        large = np.flatnonzero(self.engine.m_step.numerical & (space.lower == 0) & (values > cap))
+        context = problem.context_of(self._even, values) if len(large) else values
+        for place in large:
+            capped = np.where(np.arange(len(values)) == place, cap, values)
+            loss = problem.surrogate(values, context)[0] - problem.surrogate(capped, context)[0]
+            values = capped if abs(loss) < problem.size / cap * 10 and space.allows(capped) else values
         return values
 
     def _restricted(self, shares: list[np.ndarray]) -> list[np.ndarray]:
@@ -88,27 +101,17 @@ class Starts:
         So such a start is first `climbed` without them, and its states are then exchanged to suit.
         """
         problem, kind = self.engine.problem, _KINDS[number % len(_KINDS)]
-        if all(part.states == 1 for part in problem.parts):
-            return self.jittered(self.base, 0.5) if number else self.base
+        plain = all(part.states == 1 for part in problem.parts)
+        # A general density may be a mixture itself, whose components the base leaves all alike.
+        spread_out, wide = number and (plain or self.engine.m_step.general.any()), number % 4 > 0
+        base = self.jittered(self.base, 1.0 if wide else 0.5, wide=wide) if spread_out else self.base
+        if plain:
+            return base
         shares = self._restricted([kind(*pair, self.rng) for pair in zip(problem.parts, self._features, strict=True)])
-        if (
-            problem.space.slack is None
-            and number % 8 == 2
-            and climbed
-            and any(part.anchors.size for part in problem.parts)
-        ):
-            # For tight clusters far apart: no blurring, and spreads measured from each cluster's own centre.
-            shares = [
-                1.0 * (own == own.max(axis=1, keepdims=True))
-                if part.anchors.size and not isinstance(part, Chain)
-                else own
-                for own, part in zip(shares, problem.parts, strict=True)
-            ]
-            return self.settled(shares, self.settled(shares, self.base))
         if problem.space.slack is None:
-            return self.settled(shares, self.base)
+            return self._crisp(shares) if number % 8 == 2 and climbed else self.settled(shares, base)
         if climbed:
-            climb = Climb(self._relaxed, self.settled(shares, self.base, constrained=False))
+            climb = Climb(self._relaxed, self.settled(shares, base, constrained=False))
             climb.run(60, 1e-3)
             self.passes += climb.passes + 1
             if climb.usable and problem.space.allows(climb.values) and problem.prior is None:
@@ -118,7 +121,15 @@ class Starts:
                 if climb.usable
                 else shares
             )
-        return self.settled(self._in_order(shares), self.base)
+        return self.settled(self._in_order(shares), base)
+
+    def _crisp(self, shares: list[np.ndarray]) -> np.ndarray:
+        """For tight Normal clusters far apart: no blurring, and spreads measured from each cluster's own centre."""
+        shares = [
+            1.0 * (own == own.max(axis=1, keepdims=True)) if part.anchors.size and not isinstance(part, Chain) else own
+            for own, part in zip(shares, self.engine.problem.parts, strict=True)
+        ]
+        return self.settled(shares, self.settled(shares, self.base))
 
     @cached_property
     def _relaxed(self) -> Engine:
@@ -138,8 +149,11 @@ class Starts:
         ]
         return self.settled(self._restricted(shares), values)
 
-    def jittered(self, values: np.ndarray, size: float, everything: bool = True) -> np.ndarray:
-        """Valid values nearby. Bounded coordinates move by about this share; the others, if at all, by their errors."""
+    def jittered(self, values: np.ndarray, size: float, everything: bool = True, wide: bool = False) -> np.ndarray:
+        """Valid values nearby. Bounded coordinates move by about this share; the others, if at all, by their errors.
+
+        Those errors are a single unit's if the move is to be `wide`.
+        """
         problem, space = self.engine.problem, self.engine.problem.space
         x, context = space.to_coordinates(values), problem.context_of(self._even, values)
         gap, reach = space.from_bound(x), np.zeros(len(x))
@@ -149,6 +163,7 @@ class Starts:
             # A value on its bound first steps inside.
             inward = np.where(np.abs(gap) < np.minimum(error, 0.1), np.copysign(np.minimum(2 * error, 0.2), gap), 0)
             x, gap, reach = x + inward, gap + inward, np.where(np.isinf(gap), 4 * error, 0)
+            reach *= max(np.sqrt(problem.size) / 4, 1) if wide else 1
         for shrink in size * 0.5 ** np.arange(8):
             noise = shrink * self.rng.uniform(-1, 1, len(x))
             moved = space.at(x + np.nan_to_num(gap, posinf=0) * np.expm1(noise) + reach * noise)

@@ -24,13 +24,15 @@ _UNIT = np.ones(1)
 class Expectation(NamedTuple):
     """The result of an E step. `context` holds its anchors and expected statistics, for the M step's programs.
 
-    `objective` is minus infinity where the values are invalid, and then the rest means nothing.
+    `objective` is minus infinity where the values are invalid, and then the rest means nothing. It is lowered by
+    what may have been `cancelled` in rounding, so that values at which the arithmetic fails can never win.
     """
 
     objective: float
     loglik: float
     gradient: np.ndarray
     context: np.ndarray
+    cancelled: float = 0.0
 
 
 class Problem:
@@ -113,6 +115,11 @@ class Problem:
         context = self.anchored(values)
         return self._by_part(np.maximum(self._natural(values, context), IMPOSSIBLE), context)
 
+    def _cancelled(self, tape: np.ndarray) -> float:
+        each = self._natural.cancellation(tape)
+        # Below this, rounding is the ordinary kind, and a penalty that the gradient lacks would only blur the optimum.
+        return max(each - 1e-11, 0.0) * 4 * self.size if each else 0.0
+
     def _with_log_prior(self, values: np.ndarray, height: float, gradient: np.ndarray) -> float:
         if self.prior is not None:
             (log_prior,), tape = self.prior.log_density.run(values)
@@ -130,7 +137,9 @@ class Problem:
         for part, at in zip(self.parts, self._by_part(natural, context), strict=True):
             loglik += part.sweep(at, self.expected(part, context)) + part.constant
         gradient = self._natural.pullback(tape, context.take(self._expected_places), len(values))
-        return Expectation(self._with_log_prior(values, loglik, gradient), loglik, gradient, context)
+        cancelled = self._cancelled(tape)
+        objective = self._with_log_prior(values, loglik - cancelled, gradient)
+        return Expectation(objective, loglik, gradient, context, cancelled)
 
     def surrogate(self, values: np.ndarray, context: np.ndarray) -> tuple[float, np.ndarray]:
         """What the M step maximises, with its gradient: the expected complete-data objective."""
@@ -139,7 +148,7 @@ class Problem:
             return -np.inf, np.full(len(values), np.nan)
         expected = context.take(self._expected_places)
         gradient = self._natural.pullback(tape, expected, len(values))
-        return self._with_log_prior(values, natural @ expected, gradient), gradient
+        return self._with_log_prior(values, natural @ expected - self._cancelled(tape), gradient), gradient
 
     def context_of(self, responsibilities: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
         """The context that an E step at `values` would give, had it found these responsibilities."""

@@ -11,12 +11,14 @@ _CLOSE_CALL = 4.0
 
 
 def aligned(
-    draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray
+    draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray, circular: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Swap each row's labels while that brings it nearer the reference. Also gives the share of close calls."""
 
     def distance(rows: np.ndarray) -> np.ndarray:
-        return (((rows - reference) / scale) ** 2).sum(axis=1)
+        apart = rows - reference
+        apart[:, circular] = (apart[:, circular] + np.pi) % (2 * np.pi) - np.pi
+        return ((apart / scale) ** 2).sum(axis=1)
 
     draws, improved = draws.copy(), True
     nearest = distance(draws)
@@ -32,10 +34,10 @@ def aligned(
 
 
 def relabelled(
-    draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray
+    draws: np.ndarray, swaps: Sequence[Swap], reference: np.ndarray, scale: np.ndarray, circular: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Align the draws, then again by the spread that they have once aligned."""
     for _ in range(2):
-        draws, close_calls = aligned(draws, swaps, reference, np.where(scale > 0, scale, np.inf))
-        scale = draws.std(axis=0)
+        draws, close_calls = aligned(draws, swaps, reference, np.where(scale > 0, scale, np.inf), circular)
+        scale = np.where(circular, scale, draws.std(axis=0))
     return draws, close_calls

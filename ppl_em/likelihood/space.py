@@ -7,6 +7,7 @@ bound is an ordinary maximum in the coordinates, and a false one is a saddle.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Box:
 
     lower: np.ndarray
     upper: np.ndarray
+    circular: bool = False
 
     def _by_kind(self, free: Symbolic, above: Symbolic, below: Symbolic, between: Symbolic) -> Symbolic:
         kind = np.isfinite(self.lower) + 2 * np.isfinite(self.upper)
@@ -96,6 +98,7 @@ class Space:
         self.boxed, self.on_simplex = np.zeros(self.size, bool), np.zeros(self.size, bool)
         self.atom = np.arange(self.size)
         self.slack = Program(slack) if slack.size else None
+        self.circular = np.zeros(self.size, bool)
         self._simplex_rows = []
         values, coordinates, sources = [], [], []
         used = 0
@@ -109,6 +112,7 @@ class Space:
                 sources.append(np.full(len(own), places[0]) if isinstance(support, Mapped) else places)
                 if isinstance(support, Box):
                     self.lower[places], self.upper[places], self.boxed[places] = support.lower, support.upper, True
+                    self.circular[places] = support.circular
                 elif isinstance(support, Simplex):
                     self.lower[places], self.on_simplex[places] = 0.0, True
                     self.atom[places] = np.repeat(places[:: support.length], support.length)
@@ -159,6 +163,16 @@ class Space:
     def from_bound(self, x: np.ndarray) -> np.ndarray:
         """Each coordinate's signed distance from the nearest bound; infinite where there is none."""
         return np.where(self._sides == 0, np.inf, x - np.pi / 2 * ((self._sides == 2) & (x > np.pi / 4)))
+
+    def reined(self, x: np.ndarray, move: np.ndarray, gradient: np.ndarray, which: Any = ...) -> np.ndarray:
+        """A move in some coordinates, cut so that no large positive value grows more than sixteenfold.
+
+        A dispersion that runs to infinity then gets there by steps, and stops once they gain nothing.
+        """
+        most = np.where(self._sides[which] == 1, 3 * np.maximum(x, 1.0), np.inf)
+        if (move <= most).all():
+            return move
+        return max(np.minimum(move, most), move / (move / most).max(), key=gradient.dot)
 
     def along(self, x: np.ndarray, move: np.ndarray) -> np.ndarray:
         """The values after a move that starts as given, but is straight on the log or logit scale of bounded values."""

@@ -187,7 +187,7 @@ def is_relabelling(problem: Problem, values: np.ndarray, other: np.ndarray) -> b
         states, partners = linear_sum_assignment(distances)
         if distances[states, partners].sum() > _ALIKE * len(own):
             return False
-        reordered |= distances.trace() > 2 * _ALIKE * len(own)
+        reordered |= bool(part.latents) and distances.trace() > 2 * _ALIKE * len(own)
     return reordered
 
 

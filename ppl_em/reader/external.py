@@ -106,5 +106,8 @@ def call_elementwise(graph: Graph, op: Any, values: Sequence[Any]) -> Symbolic:
     arguments = [column.numbers if column.constant.all() else column for column in columns]
     if not any(isinstance(argument, Symbolic) for argument in arguments):
         arguments[0] = columns[0]
-    (results,) = call_op(graph, op, [pt.dvector() for _ in values], arguments)
-    return results[code].reshape(*operands.shape[:-1])
+    # Every state of a latent may ask for the same call.
+    key = (op, rows.nodes[first].tobytes())
+    if key not in graph.calls:
+        (graph.calls[key],) = call_op(graph, op, [pt.dvector() for _ in values], arguments)
+    return graph.calls[key][code].reshape(*operands.shape[:-1])

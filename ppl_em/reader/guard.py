@@ -125,8 +125,8 @@ class _Check:
         worst = int(agree.argmin())
         return (
             f"The log density derived for {names} is {ours[worst]:.9g} in unit {self.units[worst]}, where PyMC gives "
-            f"{theirs[worst]:.9g}, so the model has been misread and no estimate is given. Write the dependence on "
-            "the latent more plainly, as in `mu[z]`, with named variables only."
+            f"{theirs[worst]:.9g}, so the model has been misread and no estimate is given. Write the arguments "
+            "more plainly, as in `mu[z]`, with named variables only."
         )
 
     @cached_property

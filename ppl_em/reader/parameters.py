@@ -68,7 +68,8 @@ def _read_parameter(model: Any, rv: Any, begin: int, numbers: Tracer) -> Paramet
         lower, upper = np.full(shape, -np.inf), np.full(shape, np.inf)
         for least, most in filter(None, bounds):
             lower, upper = np.maximum(lower, least), np.minimum(upper, most)
-        support, positive = Box(np.ravel(lower), np.ravel(upper)), lower >= 0
+        circular = any(isinstance(link, CircularTransform) for link in links)
+        support, positive = Box(np.ravel(lower), np.ravel(upper), circular), lower >= 0
     else:
         first = np.unique(index, return_index=True)[1]
         free_shape = _through(transform.forward, rv, numbers.graph.parameters(index)).shape

@@ -89,12 +89,19 @@ class Reading:
     def has_special_functions(self) -> bool:
         return any(is_elementwise(external) for external, _ in self.space.graph.externals.values())
 
+    @cached_property
+    def potentials(self) -> dict[str, Program]:
+        return {
+            p.name: Program(self.layout.tracer.symbolic(p).reshape(-1).sum()[None])
+            for p in self.variables.model.potentials
+        }
+
     def check_potentials(self, values: np.ndarray) -> None:
         """Refuse an estimate that a potential rules out, by a condition that was not understood as a constraint."""
-        for potential in self.variables.model.potentials:
-            if not (Program(self.layout.tracer.symbolic(potential))(values) > -np.inf).all():
+        for name, potential in self.potentials.items():
+            if not potential(values)[0] > -np.inf:
                 raise ModelError(
-                    f"The potential `{potential.name}` is minus infinity at the best estimate found. Write its "
+                    f"The potential `{name}` is minus infinity at the best estimate found. Write its "
                     "condition as inequalities that must all hold, as in `pt.switch(a < b, 0, -np.inf)`."
                 )
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.traversal import ancestors
 
 from ppl_em.algebra.program import Program
@@ -24,6 +25,11 @@ def _random_effect(effect: str, scale: str, reason: str) -> ModelError:
 def check_priors(variables: Variables) -> None:
     for rv in variables.parameters:
         if parents := sorted(parent.name for parent in variables.parents(rv.owner.inputs)):
+            if rv not in variables.parents([i for other in variables.model.basic_RVs for i in other.owner.inputs]):
+                raise ModelError(
+                    f"`{rv.name}` depends on `{parents[0]}`, but is not observed and nothing depends on it. Give it "
+                    "`observed=` or, if it is a prediction, leave it out while fitting."
+                )
             raise _random_effect(rv.name, parents[0], f"The prior of `{rv.name}` depends on `{parents[0]}`")
 
 
@@ -72,14 +78,21 @@ def check_non_centred(variables: Variables, problem: Problem, tracer: Tracer) ->
 
 
 def check_potentials_hold_no_data(variables: Variables, space: Space, tracer: Tracer) -> None:
-    """A potential that is no mere constraint, and holds more rows of numbers than it has parameters, scores data."""
+    """A potential scores data if it uses a density with free arguments, or has more rows than parameters."""
     for potential in variables.model.potentials:
         program = Program(tracer.symbolic(potential))
         leaves = (v for v in ancestors([potential], blockers=variables.parameters) if v.owner is None)
         rows = max((max(np.shape(tracer(leaf).value), default=0) for leaf in leaves), default=0)
-        if rows > max(len(program.inputs), 2) and not np.isin(program(space.arbitrary()), (0, -np.inf)).all():
-            raise ModelError(
-                f"The potential `{potential.name}` holds {rows} rows of data, so it is part of the likelihood, and a "
-                "likelihood written as a Potential cannot be read. Write it as a distribution with `observed=`; "
-                "`pm.CustomDist` takes any log density, and `weights=` takes frequencies."
-            )
+        checks = (v.owner for v in ancestors([potential], blockers=variables.parameters) if v.owner is not None)
+        conditions = [c for node in checks if isinstance(node.op, CheckParameterValue) for c in node.inputs[1:]]
+        if variables.parents(conditions):
+            reason = "scores values under a distribution whose arguments are parameters"
+        elif rows > max(len(program.inputs), 2) and not np.isin(program(space.arbitrary()), (0, -np.inf)).all():
+            reason = f"holds {rows} rows of data"
+        else:
+            continue
+        raise ModelError(
+            f"The potential `{potential.name}` {reason}, so it is part of the likelihood, and a likelihood written as a "
+            "Potential cannot be read. Write it as a distribution with `observed=`: `pm.Censored` and `pm.Truncated` take "
+            "censored and truncated data, `pm.CustomDist` any log density, and `weights=` frequencies."
+        )

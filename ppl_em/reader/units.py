@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import Any
 
@@ -24,6 +24,8 @@ from ppl_em.reader.variables import LatentVariable, Site, Variables
 MOST_STATES = 4096
 # A latent with no more elements than this, such as a pair of change points, may be one unit.
 _SMALL = 3
+_FIXED_SUPPORT = ("bernoulli", "categorical", "markov_chain")
+_COUNTS = ("poisson", "negative_binomial", "geometric", "binomial", "beta_binomial")
 
 
 @dataclass
@@ -128,16 +130,31 @@ def _place_free(site: Site, groups: list[Group], tracer: Tracer) -> None:
         groups.append(_by_row(site, Group("plain", rows, [tracer])))
 
 
-def _support(latent: LatentVariable, members: Sequence[LatentVariable], base: Tracer) -> np.ndarray:
-    """Every value that an element of the latent can take."""
-    marked = {m.variable: np.broadcast_to(np.zeros((), m.variable.dtype), m.shape) for m in members}
-    tracer = Tracer(base.graph, {variable: Traced(zeros, zeros) for variable, zeros in marked.items()}, base)
-    ends = np.concatenate([np.ravel(end) for site in latent.sites for end in _ends(site.distribution, tracer)])
+def _supports(members: Sequence[LatentVariable], base: Tracer) -> list[np.ndarray]:
+    supports: list[np.ndarray] = []
+    for latent in members:
+        supports.append(_support(latent, members, supports, base))
+    return supports
+
+
+def _support(
+    latent: LatentVariable, members: Sequence[LatentVariable], earlier: list[np.ndarray], base: Tracer
+) -> np.ndarray:
+    """Every value that an element of the latent can take, whatever values the earlier latents have."""
+    found = []
+    for setting in islice(product(*earlier), MOST_STATES):
+        values = zip(members, (*setting, *[0] * len(members)), strict=False)
+        filled = {m.variable: np.broadcast_to(np.array(value, m.variable.dtype), m.shape) for m, value in values}
+        tracer = Tracer(base.graph, {variable: Traced(array) for variable, array in filled.items()}, base)
+        found += [np.ravel(end) for site in latent.sites for end in _ends(site.distribution, tracer)]
+        if latent.sites[0].op.name in _FIXED_SUPPORT:
+            break
+    ends = np.concatenate(found)
     if not np.isfinite(ends).all():
         raise ModelError(
             f"The latent `{latent.name}` ({latent.sites[0].op._print_name[0]}) has no fixed, finite set of values "
             "to sum over. Use Bernoulli, Categorical, Binomial, DiscreteUniform or `ppl_em.MarkovChain`, give it "
-            "a lower and an upper bound with `pm.Truncated`, or split counts with `ppl_em.Merged`."
+            "an upper bound with `pm.Truncated`, or split counts with `ppl_em.Merged`."
         )
     return np.arange(int(ends.min()), int(ends.max()) + 1)
 
@@ -147,12 +164,14 @@ def _ends(distribution: Any, tracer: Tracer) -> list[Any]:
     op, inputs = distribution.owner.op, distribution.owner.inputs
 
     def fixed(bound: Any) -> Any:
-        return np.inf if tracer(bound).owner is not None or tracer.number(bound) is None else tracer.number(bound)
+        return np.inf if tracer.number(bound) is None else tracer.number(bound)
 
     if op.name in ("categorical", "markov_chain"):
         return [0, np.shape(tracer(inputs[2]).value)[-1] - 1]
     if op.name in ("bernoulli", "binomial", "beta_binomial"):
         return [0, 1 if op.name == "bernoulli" else fixed(inputs[2])]
+    if isinstance(op, TruncatedRV) and op.base_rv_op.name in _COUNTS:
+        return [np.maximum(fixed(inputs[-2]), 0), fixed(inputs[-1])]
     if op.name == "discrete_uniform" or isinstance(op, TruncatedRV):
         return [fixed(bound) for bound in inputs[-2:]]
     return [np.inf]
@@ -177,7 +196,7 @@ def _enumerated(members: list[LatentVariable], sites: list[Site], variables: Var
             f"The latents {names} are tied together, but a MarkovChain must be the one latent of its steps. Fold "
             "the others into its states, or write them as an observed `pm.Mixture`."
         )
-    supports = [_support(latent, members, tracer) for latent in members]
+    supports = _supports(members, tracer)
     failure = f"The latents {names} have shapes with no axis of units in common"
     for attempt, (units, axes) in enumerate([*_layouts(members), *_as_one_unit(members, chains)]):
         slots = [_slot(latent, axis) for latent, axis in zip(members, axes, strict=True)]

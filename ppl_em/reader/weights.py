@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl_em.errors import DataError, ModelError
+from ppl_em.errors import DataError, ModelError, WeightsMismatch
 from ppl_em.reader.units import Group
 
 
@@ -30,7 +30,7 @@ def assign_weights(groups: list[Group], weights: Any) -> None:
             )
         shape = group.latents[0].shape if group.latents and group.latents[0].unit_axis is None else (group.units,)
         if frequencies.shape not in ((group.units,), shape, shape[:1]):
-            raise DataError(
+            raise WeightsMismatch(
                 f"`weights` has the shape {frequencies.shape}, but `{name}` has {group.units} units. Give one "
                 "frequency for each unit."
             )

@@ -92,7 +92,9 @@ def chain_states(comparison: Comparison) -> Iterator[Picture]:
         caption = (
             "The series is coloured by the Viterbi path at EM's estimate. Under it are each state's probabilities at "
             f"that estimate, and averaged over {len(others)} posterior draws."
-        ) + f" Shown are the first {steps} of {part.units} steps." * (steps < part.units)
+        )
+        if steps < part.units:
+            caption += f" Shown are the first {steps} of {part.units} steps."
         yield picture(figure, f"The series and the states of {part.latents[0].name}", caption)
 
 

@@ -89,9 +89,9 @@ def marginals(comparison: Comparison) -> Picture:
         loc="outside upper center",
         ncols=4,
     )
-    scope = f" Shown are {len(rows)} of {len(table)} quantities, chosen where EM is furthest from the posterior." * (
-        len(rows) == _MOST_PANELS < len(table)
-    )
+    scope = ""
+    if len(rows) == _MOST_PANELS < len(table):
+        scope = f" Shown are {len(rows)} of {len(table)} quantities, chosen where EM is furthest from the posterior."
     caption = (
         "The bar under each posterior is its 95% interval. The dotted curve is what EM's estimate and standard error "
         "imply."

@@ -78,6 +78,9 @@ def _pattern_table(part: Choice, at: Coefficients) -> tuple[np.ndarray, np.ndarr
             repeated = len(distinct_rows(np.column_stack([factor.unit, factor.group]))[0]) < len(factor.unit)
             if not isinstance(factor.family, Outcomes) or repeated or len(factor.states) < part.states:
                 return None
+            if np.ptp(np.bincount(factor.unit, minlength=part.units)):
+                # A table for each pattern of missing answers would test that they are missing completely at random.
+                return None
             trials = factor.values.sum(axis=1) if factor.family.has_trials else trials
             ways = gammaln(trials + place.width) - gammaln(trials + 1) - gammaln(place.width)
             log_cells += np.bincount(factor.unit, ways, part.units)

@@ -112,7 +112,9 @@ class Information:
 
     @property
     def is_saddle(self) -> bool:
-        return bool(self._spectrum[0].min(initial=0) < _SADDLE) and not len(self._active_slacks)
+        return bool(self._spectrum[0].min(initial=0) < _SADDLE) and not (
+            len(self._active_slacks) or self._matrices[2].any()
+        )
 
     @property
     def is_regular(self) -> bool:
@@ -164,5 +166,5 @@ class Information:
         irregular = (self._reach(program, self._matrices[2]) > 1e-2 * standard) & ~on_bound
         complete = vectors[:, ~flat].T @ self._matrices[1] @ vectors[:, ~flat]
         known = (along[:, ~flat] * np.linalg.lstsq(complete, along[:, ~flat].T)[0].T).sum(axis=1)
-        standard = np.where(on_bound | irregular | leaning, np.nan, standard)
+        standard = np.where(on_bound | irregular | leaning, np.nan, np.where(self.reach(program) > 0, standard, 0))
         return Errors(standard, on_bound, irregular, leaning & ~on_bound & ~irregular, 1 - known / standard**2)

@@ -52,7 +52,7 @@ def test_relabelling_undoes_any_switching():
     rng = np.random.default_rng(0)
     draws = fit.values + 0.05 * rng.normal(size=(500, 9))
     switched = np.array([row.reshape(3, 3)[:, rng.permutation(3)].ravel() for row in draws])
-    restored, close_calls = relabelled(switched, fit.swaps, fit.values, np.full(9, 0.05))
+    restored, close_calls = relabelled(switched, fit.swaps, fit.values, np.full(9, 0.05), np.zeros(9, bool))
     assert_allclose(restored, draws)
     assert close_calls == 0
 

@@ -77,6 +77,21 @@ def test_weights_column(run, tmp_path):
     assert record["loglik"] == pytest.approx(-6.730116670093)
 
 
+@pytest.mark.parametrize("options", ["", "--weights n"])
+def test_counts_under_another_name(run, tmp_path, options):
+    (tmp_path / "table.csv").write_text("phenotype,n\nO,284\nA,186\nB,38\nAB,13\n")
+    assert json.loads(run(f"fit abo --data table.csv --json {options}")[1])["loglik"] == pytest.approx(-8.37263085)
+
+
+@pytest.mark.parametrize(
+    "text", ["x;g\n1.5;a\n2.25;b\n", "x;g\n1,5;a\n2,25;b\n", "x\n1,5\n2,25\n", "\ufeffX \tg\r\n1.5\ta\r\n2.25\tb"]
+)
+def test_dialects(run, tmp_path, text):
+    (tmp_path / "table.csv").write_bytes(text.encode())
+    record = json.loads(run("fit mixture --data table.csv --columns x --components 1 --json")[1])
+    assert record["estimates"]["mu"] == pytest.approx([1.875])
+
+
 def test_help_shows_a_models_options(run):
     status, out, _ = run("fit mixture --help")
     assert status == 0 and "--components N" in out and "The number of components" in out
@@ -103,7 +118,8 @@ def test_old_faithful(run):
         ("", "fit mixture --data t", "cannot be read"),
         ("x\n", "fit mixture --data t", "no rows"),
         ("x\n1\noops\n", "fit mixture --data t", "Row 2 of the column `x` holds 'oops'"),
-        ("x\n1,5\n2,5\n", "fit mixture --data t", "as many cells"),
+        ("x,y\n1,5,2\n2,5,3\n", "fit mixture --data t", "as many cells"),
+        ("x\n1,500\n2,250\n", "fit mixture --data t", "decimals or thousands"),
         ("125\n18\n20\n34\n", "fit linkage --data t", "Add a header"),
         ("count\n1\n2\n3\n", "fit linkage --data t", "needs 4 counts"),
         ("heads\n1\n5\n", "fit three_coins --data t --tosses 3", "`x[1]` is 5"),

@@ -92,7 +92,7 @@ def test_a_collapse_is_named_and_never_wins():
         assert fit.estimates["sigma"].min() > 0.01
     except ppl_em.ModelError as error:
         account = str(error)
-    assert "y[29]" in account and "sigma[" in account and "Share one variance" in account
+    assert "y[29]" in account and "sigma[" in account and "hare one variance" in account
     assert ppl_em.fit_em(normals(y, covariance="tied")).converged
 
 

@@ -149,6 +149,17 @@ class Part(ABC):
             seen[factor.unit] = True
         return seen if seen.any() else ~seen
 
+    @property
+    def sample_size(self) -> float:
+        """For BIC: the units with data or, where all the data are one unit as with a change point, their values."""
+        if (size := float(self.totals(self.informative))) > 1:
+            return size
+        return max(
+            size,
+            sum(factor.values.size for factor in self.factors if factor.observed and not factor.family.has_trials),
+            sum(len(factor.unit) for factor in self.factors if factor.observed),
+        )
+
     def totals(self, by_unit: np.ndarray) -> np.ndarray:
         """The sum over units, frequencies counted."""
         return self.weights @ by_unit if len(self.weights) else by_unit.sum(axis=0)
