@@ -49,7 +49,9 @@ def observe(data: pd.DataFrame, names: list[str], z: Any, state: str, family: Fa
             pm.MvNormal("y", mu[z], cov[z] if own else cov, observed=y)
         else:
             own = {"tied": dims[1:], "spherical": dims[:1]}.get(covariance, dims)
-            sigma = pm.LogNormal("sigma", np.log(spread if "column" in own else np.mean(spread)) - 1, 1.5, dims=own or None)
+            sigma = pm.LogNormal(
+                "sigma", np.log(spread if "column" in own else np.mean(spread)) - 1, 1.5, dims=own or None
+            )
             scale = sigma if covariance == "tied" else sigma[z] if own == dims else sigma[z][:, None]
             if family == "student_t":
                 pm.StudentT("y", nu=pm.Gamma("nu", 2, 0.1), mu=mu[z], sigma=scale, observed=y)

@@ -100,8 +100,8 @@ def _boundaries(fit: EMFit) -> Iterator[Finding]:
     if fit.converged and (labels := fit.labels_where(fit.errors.irregular)):
         yield Finding(
             "boundary",
-            f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity, or sits on a "
-            "corner, where EM may stop a little short. There is no standard error. Use the posterior interval.",
+            f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity, or sits "
+            "on a corner, where EM may stop a little short. There is no standard error. Use the posterior interval.",
             labels,
         )
 
@@ -140,8 +140,8 @@ def _optima(fit: EMFit) -> Iterator[Finding]:
         labels = fit.reading.quantities.labels_of(np.flatnonzero(~np.isclose(fit.mirrors[0], fit.values, 1e-2, 1e-6)))
         yield Finding(
             "local_optima",
-            f"{len(fit.mirrors) + 1} separate optima fit exactly as well, and differ in {listed(labels)}. The start decides "
-            "which one EM gives. Constrain the model to one of them, or use the posterior.",
+            f"{len(fit.mirrors) + 1} separate optima fit exactly as well, and differ in {listed(labels)}. The start "
+            "decides which one EM gives. Constrain the model to one of them, or use the posterior.",
             tuple(labels),
         )
     optima, starts = fit.search.optima, len(fit.search.ends)

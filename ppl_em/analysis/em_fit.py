@@ -304,7 +304,8 @@ class EMFit:
             or not 0 < prob < 1
         ):
             raise ValueError(
-                '`method` must be "wald", "profile" or "bootstrap", `kind` "case" or "parametric", and `prob` between 0 and 1.'
+                '`method` must be "wald", "profile" or "bootstrap", `kind` "case" or "parametric", '
+                "and `prob` between 0 and 1."
             )
         if not self.converged:
             raise ModelError(f"There are no intervals, because EM did not converge: {self.status}.")

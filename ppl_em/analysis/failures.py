@@ -35,7 +35,8 @@ def describe_collapse(reading: Reading, climb: Climb) -> str:
         )
     return (
         f"{state} collapsed onto {where}{f' (the value {value})' if len(distinct) == 1 else ''}, so {spread} went "
-        "towards zero, where the likelihood has no maximum. Leave out any column that repeats others, share one variance among the states, use fewer states, or "
+        "towards zero, where the likelihood has no maximum. Leave out any column that repeats others, share one "
+        "variance among the states, use fewer states, or "
         'give the variance a prior that vanishes at zero and fit with `objective="posterior"`.'
     )
 
@@ -55,8 +56,9 @@ def _invalid_arguments(reading: Reading, points: list[np.ndarray]) -> DataError 
                 units = part.for_users(affected)
                 where = f" in {units.sum()} of {group.units} units, starting with unit {units.argmax()}"
                 return DataError(
-                    f"The arguments of `{factor.name}` are NaN or outside their range{where if units.any() else ''}. Look for a missing or "
-                    "infinite covariate, or keep the arguments in range with a link such as `exp` or `sigmoid`."
+                    f"The arguments of `{factor.name}` are NaN or outside their range{where if units.any() else ''}. "
+                    "Look for a missing or infinite covariate, or keep the arguments in range with a link such as "
+                    "`exp` or `sigmoid`."
                 )
     return None
 

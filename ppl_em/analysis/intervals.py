@@ -78,8 +78,8 @@ def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, jobs: int, 
     failed, ambiguous = count - len(kept), round(close_calls * len(kept))
     if failed + ambiguous > TROUBLED_FROM * count:
         warnings.warn(
-            f"Of {count} bootstrap replicates, {failed} failed and are left out, and {ambiguous} could as well be labelled "
-            "another way, so the intervals may be too narrow.",
+            f"Of {count} bootstrap replicates, {failed} failed and are left out, and {ambiguous} could as well be "
+            "labelled another way, so the intervals may be too narrow.",
             EstimateWarning,
             stacklevel=3,
         )

@@ -29,8 +29,8 @@ _OPTIMA_CARRIED = 5
 AMBIGUOUS_FROM = 0.1
 NO_MODE = Finding(
     "boundary",
-    "The posterior density is unbounded at the edge of the support, so it has no mode, and the MAP given is the best point "
-    "on that edge. The posterior itself is sound. For a mode, use priors that do not rise without limit there.",
+    "The posterior density is unbounded at the edge of the support, so it has no mode, and the MAP given is the best "
+    "point on that edge. The posterior itself is sound. For a mode, use priors that do not rise without limit there.",
 )
 
 

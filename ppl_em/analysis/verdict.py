@@ -26,8 +26,8 @@ def misfit(predictive: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "poor_fit",
             f"Data simulated from the posterior do not look like these data: {worst.name} is {worst['observed']:.3g}, "
-            f"against {worst['lowest']:.3g} to {worst['highest']:.3g} in the simulations{others}. Add states, or choose "
-            "another family.",
+            f"against {worst['lowest']:.3g} to {worst['highest']:.3g} in the simulations{others}. Add states, or "
+            "choose another family.",
         )
 
 

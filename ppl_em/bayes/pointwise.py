@@ -27,7 +27,9 @@ class _Units(NamedTuple):
 
 def _by_sequence(part: Part) -> bool:
     """A step cannot be left out by dividing by its evidence if that may be zero."""
-    return isinstance(part, Chain) and ((part.move < 0).sum() >= MANY_SEQUENCES or part.observations_rule_out_states)
+    return isinstance(part, Chain) and (
+        int((part.move < 0).sum()) >= MANY_SEQUENCES or part.observations_rule_out_states
+    )
 
 
 def _units(part: Part) -> _Units:

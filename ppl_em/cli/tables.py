@@ -44,8 +44,9 @@ def read_table(path: Path) -> pd.DataFrame:
             )
     except (ValueError, pd.errors.ParserWarning) as error:
         raise DataError(
-            f"{path} cannot be read as a table: {str(error).strip() if isinstance(error, ValueError) else 'a row is longer than the header'}. Its first line must name the columns, and every "
-            "row must have as many cells."
+            f"{path} cannot be read as a table: "
+            f"{str(error).strip() if isinstance(error, ValueError) else 'a row is longer than the header'}. Its first "
+            "line must name the columns, and every row must have as many cells."
         ) from error
     table = table.rename(columns=str.strip)
     table = table.loc[:, ~(table.columns.str.startswith("Unnamed: ") & table.isna().all())]

@@ -120,7 +120,7 @@ class Reading:
         except DataError:
             # A draw can round to a value outside its own support, such as a Gamma's zero.
             return None
-        return reading and (reading.posterior if with_prior else reading.problem)
+        return None if reading is None else reading.posterior if with_prior else reading.problem
 
 
 def read(model: Any, weights: Any = None) -> Reading:

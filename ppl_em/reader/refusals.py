@@ -92,7 +92,8 @@ def check_potentials_hold_no_data(variables: Variables, space: Space, tracer: Tr
         else:
             continue
         raise ModelError(
-            f"The potential `{potential.name}` {reason}, so it is part of the likelihood, and a likelihood written as a "
-            "Potential cannot be read. Write it as a distribution with `observed=`: `pm.Censored` and `pm.Truncated` take "
-            "censored and truncated data, `pm.CustomDist` any log density, and `weights=` frequencies."
+            f"The potential `{potential.name}` {reason}, so it is part of the likelihood, and a likelihood written as "
+            "a Potential cannot be read. Write it as a distribution with `observed=`: `pm.Censored` and "
+            "`pm.Truncated` take censored and truncated data, `pm.CustomDist` any log density, and `weights=` "
+            "frequencies."
         )

@@ -52,13 +52,21 @@ CASES = {
     "not_converged": (lambda passes: ppl_em.fit_em(coins(5), max_passes=passes), 3, 300),
     "not_identified": (lambda tosses: ppl_em.fit_em(coins(tosses)), 2, 3),
     "boundary": (lambda successes: ppl_em.fit_em(coin(successes, 20)), 0, 1),
-    "degenerate": (lambda far: ppl_em.compare(normals(np.append(evenly([0], 60), far)), draws=300), [8.0], evenly([8], 10)),
+    "degenerate": (
+        lambda far: ppl_em.compare(normals(np.append(evenly([0], 60), far)), draws=300),
+        [8.0],
+        evenly([8], 10),
+    ),
     "local_optima": (lambda size: ppl_em.fit_em(one_cluster_of_two(size)), 20, 30),
     "multimodal": (lambda size: ppl_em.compare(one_cluster_of_two(size), draws=300), 20, 30),
     "poor_fit": (lambda module: ppl_em.fit_em(module.model(module.example())), four_outcomes, linkage),
     "skewed": (lambda successes: ppl_em.compare(coin(successes, 200)), 1, 20),
     "prior_sensitive": (lambda prior: ppl_em.compare(coin(80, 100, prior)), 30, 2),
-    "sampler_trouble": (lambda spread: ppl_em.compare(narrow_ridge(spread), draws=100 if spread < 1 else 1000, chains=2), 3e-3, 1.0),
+    "sampler_trouble": (
+        lambda spread: ppl_em.compare(narrow_ridge(spread), draws=100 if spread < 1 else 1000, chains=2),
+        3e-3,
+        1.0,
+    ),
     "ambiguous_labels": (
         lambda gap: ppl_em.compare(normals(evenly([0, gap], 60), covariance="tied"), draws=500),
         1.0,

@@ -6,7 +6,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
-from oracle import derived_loglik, enumerated_loglik, kinds, message
+from oracle import derived_loglik, enumerated_loglik, kinds, message, numerical_gradient
 from ppl_em.models import latent_class
 from scipy import stats
 
@@ -87,6 +87,21 @@ def test_a_change_point_in_noise_does_not_win_by_bic():
         return fit.bic
 
     assert bic(True) > bic(False)
+
+
+def test_a_long_change_point_is_a_maximum_of_the_enumerated_likelihood():
+    steps = np.arange(150)
+    y = np.random.default_rng(0).normal(2.0 * (steps >= 90))
+    with pm.Model() as model:
+        late = (steps >= pm.DiscreteUniform("at", 10, 140)).astype(int)
+        pm.Normal("y", pm.Normal("mu", shape=2)[late], pm.HalfNormal("sigma", shape=2)[late], observed=y)
+    fit, after = ppl_em.fit_em(model), (steps >= np.arange(10, 141)[:, None]).astype(int)
+
+    def loglik(x):
+        return np.log(np.exp(stats.norm.logpdf(y, x[:2][after], x[2:][after]).sum(axis=1)).mean())
+
+    assert fit.loglik == pytest.approx(loglik(fit.values), abs=1e-9)
+    assert_allclose(numerical_gradient(loglik, fit.values), 0, atol=1e-6)
 
 
 def test_angles_that_wrap_keep_their_labels():

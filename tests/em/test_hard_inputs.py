@@ -63,7 +63,7 @@ def test_a_falling_objective_has_its_own_status(objective):
     assert climb.status == Status.FELL
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(20))
 def test_everything_comes_from_the_winning_start(seed):
     y = np.random.default_rng(4).normal(size=(500, 5))
     fit = ppl_em.fit_em(normals(y, 4), starts=10, seed=seed)

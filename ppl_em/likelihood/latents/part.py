@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.algebra.store import ZERO
 from ppl_em.algebra.symbolic import Graph, Symbolic
 from ppl_em.likelihood import evidence
@@ -18,6 +19,8 @@ from ppl_em.likelihood.design import Place, pack
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.gaussian import Gaussian
 from ppl_em.likelihood.terms import Term
+
+_POOLED_FROM = 1000
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,9 @@ class Part(ABC):
         centres = [f.family.centre(*f.arguments) if isinstance(f.family, Gaussian) else None for f in factors]
         anchors, anchor_starts = self._table(graph, factors, centres)
         held, self.anchor_slice = graph.context(anchors.shape)
+        # Equal means have equal anchors, and naming one of them keeps their natural parameters one expression.
+        first, code = distinct_rows(anchors.nodes.ravel())
+        held = held.reshape(-1)[first[code]].reshape(*anchors.shape)
         self._arguments = [
             factor.arguments if centre is None else (*factor.arguments, centre - _cut(held, factor, at, centre))
             for factor, centre, at in zip(factors, centres, anchor_starts, strict=True)
@@ -110,11 +116,11 @@ class Part(ABC):
         return _block(table, self.factors[index], self.places[index].column, self.places[index].width)
 
     def terms(self) -> list[Term]:
-        return [
-            term
-            for index, (factor, arguments) in enumerate(zip(self.factors, self._arguments, strict=True))
-            for term in factor.family.terms(self._expected.rearranged(lambda t, i=index: self.cells(i, t)), *arguments)
-        ]
+        terms = []
+        for index, (factor, arguments) in enumerate(zip(self.factors, self._arguments, strict=True)):
+            expected = Symbolic(self._expected.graph, self.cells(index, self._expected.nodes))
+            terms += factor.family.terms(*_pooled(expected, arguments))
+        return terms
 
     def constants(self, units: np.ndarray | None = None) -> np.ndarray:
         """The part of each unit's log density that depends on neither state nor parameters."""
@@ -210,6 +216,18 @@ class Part(ABC):
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """A smaller part with about `size` units, to screen starts on."""
+
+
+def _pooled(expected: Symbolic, arguments: Sequence[Symbolic]) -> list[Symbolic]:
+    """Add up the statistics of cells with the same arguments, where few are distinct, as with a change point."""
+    cells = expected.shape[0] * expected.shape[1]
+    if cells > _POOLED_FROM and all(argument.size <= 4 * cells for argument in arguments):
+        first, code = distinct_rows(np.hstack([argument.nodes.reshape(cells, -1) for argument in arguments]))
+        if len(first) <= _POOLED_FROM // 10:
+            sums = [expected.reshape(cells, -1)[code == kind].mT.sum() for kind in range(len(first))]
+            kept = (argument.reshape(cells, 1, *argument.shape[2:])[first] for argument in arguments)
+            return [expected.graph.stack(sums, axis=0)[:, None], *kept]
+    return [expected, *arguments]
 
 
 def log_sum(logs: np.ndarray) -> np.ndarray:
