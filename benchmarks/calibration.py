@@ -22,7 +22,7 @@ from scipy import stats
 
 import ppl_em
 
-type Values = dict[str, Any]
+Values = dict[str, Any]
 
 RANKED_DRAWS, BINS = 99, 10
 
