@@ -41,6 +41,10 @@ def em_findings(fit: EMFit) -> list[Finding]:
     return ranked(finding for check in checks for finding in check(fit))
 
 
+def unidentified(fit: EMFit) -> str:
+    return f"The model is not identified: the start decides {listed(fit.identifiability.undetermined)}. See `findings`."
+
+
 def _convergence(fit: EMFit) -> Iterator[Finding]:
     best = fit.search.best
     causes = {
@@ -96,6 +100,8 @@ def _boundaries(fit: EMFit) -> Iterator[Finding]:
         consequence = "No standard error holds there, and the other errors treat these values as known."
         if fit.unbounded:
             consequence = "The posterior density is unbounded at that edge, so it has no mode, but it can be sampled."
+        if few := [own for own in fit.reading.quantities.labels_of(fit.information.barely_informed) if own in labels]:
+            consequence += f" The data barely inform {listed(few, 4)}: an observation or two decide the estimate."
         yield Finding("boundary", f"{count} on a boundary ({shown}). {consequence} Use the posterior interval.", labels)
     if fit.converged and (labels := fit.labels_where(fit.errors.irregular)):
         yield Finding(

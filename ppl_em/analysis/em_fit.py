@@ -1,5 +1,6 @@
 """The result of EM. Whatever needs more passes over the data is computed when first asked for."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, wraps
@@ -12,13 +13,13 @@ import xarray as xr
 from ppl_em.analysis import intervals
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.datasets import labelled
-from ppl_em.analysis.em_findings import em_findings
+from ppl_em.analysis.em_findings import em_findings, unidentified
 from ppl_em.analysis.explain import explanation
 from ppl_em.analysis.latent import latent_expectations, most_likely_states
 from ppl_em.em.climb import Climb, Status
 from ppl_em.em.search import MAX_PASSES, SAME, Search
 from ppl_em.em.starts import Starts
-from ppl_em.errors import ModelError
+from ppl_em.errors import EstimateWarning, ModelError
 from ppl_em.findings import Finding
 from ppl_em.likelihood.relabel import aligned
 from ppl_em.likelihood.symmetry import (
@@ -34,6 +35,9 @@ from ppl_em.reader.reading import Reading
 from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
 from ppl_em.uncertainty.identifiability import Identifiability, structural
 from ppl_em.uncertainty.information import Errors, Information
+
+# Checking identifiability takes two small passes for each parameter, so larger models put it off, or wait to be asked.
+CHECKED_AT_ONCE, CHECKED_ON_READING = 100, 400
 
 
 def _lazy[T](compute: Callable[[Any], T]) -> cached_property[T]:
@@ -140,6 +144,8 @@ class EMFit:
     @_lazy
     def estimates(self) -> xr.Dataset:
         """The parameters and the derived quantities."""
+        if CHECKED_AT_ONCE < self.n_parameters <= CHECKED_ON_READING and not self.identifiability.identified:
+            warnings.warn(unidentified(self), EstimateWarning, stacklevel=4)
         return labelled(self.reading.quantities, self.reading.quantities.program(self.values))
 
     @_lazy

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ppl_em.analysis.computing import computing
-from ppl_em.analysis.em_findings import ignored_potentials
-from ppl_em.analysis.em_fit import EMFit
+from ppl_em.analysis.em_findings import ignored_potentials, unidentified
+from ppl_em.analysis.em_fit import CHECKED_AT_ONCE, EMFit
 from ppl_em.analysis.failures import check_possible, failure
 from ppl_em.em.search import MAX_PASSES, engine_for, search, starts_for
 from ppl_em.em.starts import Starts
@@ -17,8 +17,6 @@ from ppl_em.findings import listed
 from ppl_em.reader.reading import Reading, read
 
 SEED = 0
-# With more parameters than this, identifiability takes long enough to wait until it is asked for.
-_CHECKED_AT_ONCE = 100
 # PyMC's own arithmetic fails at a dispersion that has run off to infinity, so the guard checks this value instead.
 _PYMC_RELIABLE_TO = 1e4
 
@@ -86,9 +84,9 @@ def _reasons_not_to_use(fit: EMFit) -> Iterator[str]:
     """For scripts that never look at the findings."""
     if not fit.converged:
         yield f"EM did not converge: {fit.status}. The estimates may not be an optimum."
-    elif fit.n_parameters <= _CHECKED_AT_ONCE and not (found := fit.identifiability).identified:
-        yield f"The model is not identified: the start decides {listed(found.undetermined)}. See `findings`."
-    elif fit.screening is fit.problem and fit.n_parameters <= _CHECKED_AT_ONCE and fit.information.is_saddle:
+    elif fit.n_parameters <= CHECKED_AT_ONCE and not fit.identifiability.identified:
+        yield unidentified(fit)
+    elif fit.screening is fit.problem and fit.n_parameters <= CHECKED_AT_ONCE and fit.information.is_saddle:
         fit.converged, fit.status = False, "stopped on a saddle"
         yield "EM did not converge: it stopped on a saddle. The estimates are not an optimum."
     yield from (finding.message for finding in ignored_potentials(fit))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # A bootstrap warns when more than this share of its replicates failed or could be labelled either way.
 TROUBLED_FROM = 0.05
+MOST_REDRAWN = 5000
 
 
 def _dataset(fit: EMFit, bounds: np.ndarray, **attributes: Any) -> xr.Dataset:
@@ -59,9 +60,13 @@ def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, jobs: int, 
     kind, quantities = kind or ("case" if has_cases(fit.problem) else "parametric"), fit.reading.quantities.summarised
     if kind == "case" and not has_cases(fit.problem):
         raise ModelError(f'A case bootstrap needs {FEWEST_CASES} or more independent units. Use `kind="parametric"`.')
-    if kind == "parametric" and any(group.weights is not None for group in fit.reading.layout.groups):
-        raise ModelError('A parametric bootstrap cannot take `weights`. Use `kind="case"`, or repeat the rows.')
-    simulate = partial(fit.reading.simulated, with_prior=fit.objective == "posterior") if kind == "parametric" else None
+    frequencies, simulate = fit.reading.frequencies, None
+    if kind == "parametric":
+        if frequencies is not None and ((frequencies % 1).any() or frequencies.max() > MOST_REDRAWN):
+            raise ModelError(
+                f'A parametric bootstrap needs whole `weights` of at most {MOST_REDRAWN}. Use `kind="case"`.'
+            )
+        simulate = partial(fit.reading.simulated, with_prior=fit.objective == "posterior", weighted=True)
     generators, workers = np.random.default_rng(seed).spawn(count), effective_n_jobs(jobs)
     shares = [generators[count * n // workers : count * (n + 1) // workers] for n in range(workers)]
     if workers == 1:

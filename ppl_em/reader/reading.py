@@ -8,6 +8,7 @@ import numpy as np
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Graph
 from ppl_em.errors import DataError, ModelError
+from ppl_em.likelihood.latents.part import Part
 from ppl_em.likelihood.prior import Unconstrained
 from ppl_em.likelihood.problem import Problem
 from ppl_em.likelihood.quantities import Labelling, Quantities
@@ -17,7 +18,7 @@ from ppl_em.reader.guard import Guard
 from ppl_em.reader.layout import Layout, evaluating
 from ppl_em.reader.marginal import build_marginal
 from ppl_em.reader.parts import build_part
-from ppl_em.reader.simulation import Sampler, build_sampler, with_draws
+from ppl_em.reader.simulation import Sampler, build_sampler, layered, with_draws
 from ppl_em.reader.tracer import Tracer
 from ppl_em.reader.variables import Variables, sort_variables
 
@@ -50,8 +51,9 @@ class Reading:
             free = parameters.read_parameters(variables, graph)
             if (size := sum(len(parameter.places) for parameter in free)) > MOST_PARAMETERS:
                 raise ModelError(f"The model has {size} parameter values, and the limit is {MOST_PARAMETERS}.")
-            symbols = {rv: parameter.symbol for rv, parameter in zip(variables.parameters, free, strict=True)}
-            self.layout = Layout(variables, graph, symbols, weights)
+            self._symbols = {rv: parameter.symbol for rv, parameter in zip(variables.parameters, free, strict=True)}
+            self.layout = Layout(variables, graph, self._symbols, weights)
+            self.frequencies = None if weights is None else np.array(weights, float).ravel()
             self.space = parameters.read_space(variables, free, self.layout.tracer)
             self.problem = Problem(self.space, [build_part(group, variables) for group in self.layout.groups])
             refusals.check_potentials_hold_no_data(variables, self.space, self.layout.tracer)
@@ -112,15 +114,35 @@ class Reading:
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return build_sampler(self.variables, self.space, rng)
 
-    def simulated(self, values: np.ndarray, rng: np.random.Generator, with_prior: bool = False) -> Problem | None:
-        """The same problem on data drawn at these values, each unit counted once; None if there are no such data."""
-        draws = self.sampler(rng)(values)
+    def simulated(
+        self, values: np.ndarray, rng: np.random.Generator, with_prior: bool = False, weighted: bool = False
+    ) -> Problem | None:
+        """The same problem on data drawn at these values, or None if there are no such data.
+
+        Each unit is drawn once or, if `weighted`, as often as its frequency says.
+        """
+        draw, frequencies = self.sampler(rng), self.frequencies if weighted else None
+        rounds = [draws for _ in range(1 if frequencies is None else int(frequencies.max())) if (draws := draw(values))]
+        if len(rounds) < (1 if frequencies is None else frequencies.max()):
+            return None
+        layers = (
+            [(rounds[0], None)] if frequencies is None else list(layered(self.layout, rounds, frequencies.astype(int)))
+        )
         try:
-            reading = None if draws is None else Reading(with_draws(self.variables, draws))
+            reading = Reading(with_draws(self.variables, layers[0][0]), layers[0][1])
+            parts = [part for draws, weights in layers[1:] for part in reading._parts_for(draws, weights)]
         except DataError:
             # A draw can round to a value outside its own support, such as a Gamma's zero.
             return None
-        return None if reading is None else reading.posterior if with_prior else reading.problem
+        problem = Problem(reading.space, [*reading.problem.parts, *parts]) if parts else reading.problem
+        return problem.with_prior(reading.posterior.prior if with_prior else None)
+
+    def _parts_for(self, draws: list[np.ndarray], weights: Any) -> list[Part]:
+        """Further data, in terms of the same parameters."""
+        variables = with_draws(self.variables, draws)
+        with evaluating(variables):
+            layout = Layout(variables, self.space.graph, self._symbols, weights)
+            return [build_part(group, variables) for group in layout.groups]
 
 
 def read(model: Any, weights: Any = None) -> Reading:

@@ -1,6 +1,6 @@
 """Draw new data from a model, with PyMC's own samplers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +9,10 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor.random.type import RandomType
 
+from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.likelihood.space import Space
 from ppl_em.reader import interpreted
+from ppl_em.reader.layout import Layout
 from ppl_em.reader.variables import Variables
 from ppl_em.reader.witness import constants
 
@@ -48,3 +50,34 @@ def with_draws(variables: Variables, draws: list[np.ndarray]) -> Variables:
     ]
     data = {site.distribution: site.values for site in observations if site.distribution in variables.data}
     return replace(variables, observations=observations, latents=latents, data=variables.data | data, _densities={})
+
+
+def layered(
+    layout: Layout, rounds: list[list[np.ndarray]], frequencies: np.ndarray
+) -> Iterator[tuple[list[np.ndarray], np.ndarray]]:
+    """Draws and weights that stand for a unit's first `frequency` rounds. Equal draws of a unit share a layer."""
+    units, owners = len(frequencies), []
+    for site in layout.variables.observations:
+        group = next(group for group in layout.groups if site in group.unit)
+        owners.append(group.unit[site] // (group.units // units))
+    for variable in (latent for latent in layout.variables.latents if latent.known is not None):
+        group = next(group for group in layout.groups if variable in group.variables)
+        latent = group.latents[group.variables.index(variable)]
+        numbers = np.indices((group.units, *latent.by_state.shape[1:]))[0]
+        owners.append(latent.arranged(numbers).ravel() // (group.units // units))
+    tables = [
+        np.reshape(output, (len(rounds), len(owner), -1))
+        for output, owner in zip(zip(*rounds, strict=True), owners, strict=True)
+    ]
+    picks, counts = np.zeros((2, len(rounds), units), int)
+    for unit in np.flatnonzero(frequencies):
+        own = [
+            table[: frequencies[unit], owner == unit].reshape(frequencies[unit], -1)
+            for table, owner in zip(tables, owners, strict=True)
+        ]
+        first, kind = distinct_rows(np.hstack(own))
+        picks[: len(first), unit], counts[: len(first), unit] = first, np.bincount(kind)
+    for pick, count in zip(picks, counts, strict=True):
+        if count.any():
+            chosen = (table[pick[owner], np.arange(len(owner))] for table, owner in zip(tables, owners, strict=True))
+            yield [rows.reshape(like.shape) for rows, like in zip(chosen, rounds[0], strict=True)], count

@@ -23,8 +23,12 @@ def has_cases(problem: Problem) -> bool:
 
 
 def _empty_states(problem: Problem, values: np.ndarray) -> int:
-    pairs = zip(problem.parts, problem.responsibilities(values), strict=True)
-    return sum(int((part.totals(shares) < _EMPTY).sum()) for part, shares in pairs if part.latents and part.size > 1)
+    totals: dict[str, np.ndarray] = {}
+    for part, shares in zip(problem.parts, problem.responsibilities(values), strict=True):
+        if part.latents and part.size > 1:
+            # Simulated data with frequencies come in several parts for one latent.
+            totals[part.latents[0].name] = totals.get(part.latents[0].name, 0) + part.totals(shares)
+    return sum(int((total < _EMPTY).sum()) for total in totals.values())
 
 
 def replicates(

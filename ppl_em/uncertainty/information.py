@@ -10,6 +10,7 @@ from ppl_em.algebra.program import Program
 from ppl_em.em.curvature import differences, in_coordinates, probe
 from ppl_em.likelihood.problem import Problem
 
+FEW_OBSERVATIONS = 2
 _STEP = 2e-4
 # A value is on its bound within this many complete-data standard errors.
 _ON_BOUND = 1e-2
@@ -48,6 +49,15 @@ class Information:
         self._complete_gradient = in_coordinates(lambda v: problem.surrogate(v, context)[1], space, self._x, self._free)
         self.scale = probe(self._complete_gradient, self._x[self._free]).scale
         self._on_bound = np.abs(space.from_bound(self._x))[self._free] < _ON_BOUND * self.scale
+
+    @property
+    def barely_informed(self) -> np.ndarray:
+        """The places of the probabilities that rest on fewer than `FEW_OBSERVATIONS` observations."""
+        space = self.problem.space
+        places = space.source[self._free]
+        is_share = space.on_simplex[places] | ((space.lower[places] >= 0) & (space.upper[places] <= 1))
+        # In these coordinates, each observation gives an information of about four.
+        return np.flatnonzero(space.tied_to(places[is_share & (4 * FEW_OBSERVATIONS * self.scale**2 > 1)]))
 
     def _slopes(self, program: Program) -> np.ndarray:
         """The change in each output for one unit of each coordinate."""

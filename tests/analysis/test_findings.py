@@ -97,6 +97,14 @@ def test_scripts_that_never_look_are_warned():
         ppl_em.fit_em(coins(1))
 
 
+def test_a_large_model_warns_when_its_estimates_are_read():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a", shape=110) + pm.Normal("b"), 1, observed=evenly([0], 110))
+    fit = ppl_em.fit_em(model)
+    with pytest.warns(ppl_em.EstimateWarning, match="not identified"):
+        assert fit.estimates["a"].size == 110
+
+
 def test_separate_ridges_are_told_apart():
     with pm.Model() as model:
         pm.Normal("x", pm.Normal("a") + pm.Normal("b"), pm.HalfNormal("s"), observed=evenly([1]))

@@ -81,7 +81,9 @@ def test_a_hidden_local_optimum_loses():
     alone, among_others = (ppl_em.fit_em(normals(y, 4), init=start, starts=starts) for starts in (None, 16))
     assert among_others.loglik > alone.loglik + 10
     assert_allclose(np.sort(among_others.estimates["mu"]), [0, 4, 20, 24], atol=0.5)
-    assert len(among_others.search.optima) > 1
+    assert len(among_others.search.optima) > 1 and "local_optima" not in kinds(among_others)
+    lucky = ppl_em.fit_em(normals(y, 4), init=start, starts=2)
+    assert "2 starts reached 2 distinct optima: the best (1 of them)" in message(lucky, "local_optima")
 
 
 def test_a_collapse_is_named_and_never_wins():
@@ -277,7 +279,7 @@ def test_known_labels_anchor_the_classes():
     fit = ppl_em.fit_em(model)
     assert_allclose(fit.latent["z"][:20, 1], truth[:20])
     assert fit.estimates["skill"][4] < 0.35 and fit.estimates["skill"][0] > 0.75
-    assert fit.swaps == [] and "skill[5]" in message(fit, "boundary")
+    assert fit.swaps == [] and "barely inform skill[5]:" in message(fit, "boundary")
 
 
 def test_default_starts_are_distinct_and_inside_the_support():

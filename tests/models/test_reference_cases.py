@@ -97,6 +97,25 @@ def test_estimates_and_standard_errors_match(name, keys):
         assert_allclose(fit.standard_errors[ours], case["standard_errors_numerical"][theirs], rtol=1e-3)
 
 
+@pytest.mark.parametrize("covariance", ["diagonal", "spherical", "tied"])
+def test_errors_of_constrained_covariances_match(covariance):
+    fit = ppl_em.fit_em(build(f"iris_{covariance}")[0])
+    theirs = np.array(reference_case(f"iris_{covariance}")["standard_errors_numerical"]["covariances"])
+    if covariance == "tied":
+        assert_allclose(np.broadcast_to(fit.standard_errors["cov"], theirs.shape), theirs, rtol=1e-3)
+    else:
+        of_variance = (2 * fit.estimates["sigma"] * fit.standard_errors["sigma"]).values.reshape(3, -1)
+        assert_allclose(np.broadcast_to(of_variance, (3, 4)), theirs.diagonal(axis1=1, axis2=2), rtol=1e-3)
+
+
+def test_errors_of_the_regression_mixture_match():
+    case = reference_case("tonedata")
+    names = {"weight": "weights", "coef": "coef", "sigma": "sds"}
+    fit = ppl_em.fit_em(build("tonedata")[0], init={ours: case["estimates"][theirs] for ours, theirs in names.items()})
+    for ours, theirs in names.items():
+        assert_allclose(fit.standard_errors[ours], case["standard_errors_numerical"][theirs], rtol=1e-3)
+
+
 def test_stationary_chain_of_earthquakes():
     model = hidden_markov.model(
         reference_table("earthquakes"), columns=["quakes"], family="poisson", initial="stationary"

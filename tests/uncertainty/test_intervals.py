@@ -96,6 +96,15 @@ def test_a_table_is_resampled_by_case(split):
     )
 
 
+@pytest.mark.parametrize("kind", ["case", "parametric"])
+def test_the_bootstrap_honours_frequencies(kind):
+    heads, counts = pd.DataFrame({"heads": range(7)}), [40, 45, 20, 12, 25, 38, 20]
+    fit = ppl_em.fit_em(three_coins.model(heads, tosses=6), weights=counts)
+    assert fit.reading.simulated(fit.values, np.random.default_rng(0), weighted=True).size == 200
+    found, wald = fit.intervals("bootstrap", kind=kind, replicates=150), fit.intervals()
+    assert_allclose(found.to_dataarray().diff("bound"), wald.to_dataarray().diff("bound"), rtol=0.3)
+
+
 def test_a_chain_is_simulated_and_any_number_of_jobs_gives_one_result():
     fit = ppl_em.fit_em(hidden_markov.model(hidden_markov.example()))
     alone, shared = (fit.intervals("bootstrap", replicates=60, jobs=jobs) for jobs in (1, 2))
