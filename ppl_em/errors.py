@@ -15,3 +15,7 @@ class EstimateWarning(UserWarning):
 
 class WeightsMismatch(DataError):
     """There is not one weight for each unit."""
+
+
+class NoEstimate(ModelError):
+    """Every start of EM failed."""

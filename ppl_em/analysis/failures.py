@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl_em.em.climb import Climb
-from ppl_em.errors import DataError, ModelError
+from ppl_em.errors import DataError, NoEstimate
 from ppl_em.findings import listed
 from ppl_em.reader.reading import Reading
 from ppl_em.reader.witness import scored_rows
@@ -92,11 +92,11 @@ def failure(reading: Reading, climb: Climb, starts: int) -> ValueError:
     """The error for a search in which no start gave an estimate."""
     opening = "The one start failed" if starts == 1 else f"All {starts} starts failed"
     if climb.collapse is not None:
-        return ModelError(f"{opening}: {describe_collapse(reading, climb)}")
+        return NoEstimate(f"{opening}: {describe_collapse(reading, climb)}")
     if (invalid := _invalid_arguments(reading, [climb.values])) is not None:
         return invalid
     names = listed([f"`{site.name}`" for site in reading.variables.observations])
-    return ModelError(
+    return NoEstimate(
         f"{opening}: the density of {names}, or the prior, is zero or has no gradient at the values tried. Pass "
         "`init=` with values at which the data are possible."
     )

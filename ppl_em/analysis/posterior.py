@@ -19,7 +19,7 @@ from ppl_em.bayes.density import Density
 from ppl_em.bayes.map_estimate import pymc_map
 from ppl_em.bayes.modes import find_modes
 from ppl_em.bayes.sampling import Run, mixed_by_mass, sample_modes
-from ppl_em.errors import EstimateWarning, ModelError
+from ppl_em.errors import EstimateWarning, NoEstimate
 from ppl_em.findings import Finding, listed
 from ppl_em.likelihood.symmetry import Swap, favoured_swaps, is_relabelling, swapped
 from ppl_em.reader.reading import Reading, read
@@ -63,12 +63,10 @@ class Groundwork:
             np.random.default_rng(seed),
             *np.random.default_rng(seed).spawn(3),
         )
-        self.likelihood: EMFit | ModelError
+        self.likelihood: EMFit | NoEstimate
         try:
             self.likelihood = run_em(reading, "likelihood", first, [])
-        except ModelError as error:
-            if "starts failed" not in str(error):
-                raise
+        except NoEstimate as error:
             self.likelihood = error
 
     @cached_property

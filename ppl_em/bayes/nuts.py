@@ -60,12 +60,14 @@ def run_chains(
     model = from_pyfunc(
         size, lambda: whitened, expanding, [np.dtype(float)], [(size,)], ["point"], make_initial_point_fn=start
     )
+    # PyTensor's functions keep their working storage, so two threads cannot share one.
+    in_parallel = density.problem.cost > _PARALLEL_FROM_COST and not density.problem.space.graph.externals
     trace = nutpie.sample(
         model,
         draws=draws * effort.thin,
         tune=effort.tune,
         chains=chains,
-        cores=None if density.problem.cost > _PARALLEL_FROM_COST else 1,
+        cores=None if in_parallel else 1,
         target_accept=effort.target_accept,
         seed=int(rng.integers(2**62)),
         progress_bar=False,

@@ -3,11 +3,13 @@
 import argparse
 import sys
 import warnings
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import pandas as pd
 from pymc.exceptions import ImputationWarning
 
 from ppl_em import columns
@@ -15,6 +17,7 @@ from ppl_em.analysis.compare import compare
 from ppl_em.analysis.fit import fit_em
 from ppl_em.cli import model_files, output
 from ppl_em.cli.tables import read_table
+from ppl_em.distributions.markov_chain import MarkovChainRV
 from ppl_em.errors import DataError, EstimateWarning, WeightsMismatch
 from ppl_em.reader.reading import read
 from ppl_em.report.files import write_atomically
@@ -22,29 +25,44 @@ from ppl_em.report.files import write_atomically
 _MOST_REPEATED = 10_000_000
 
 
+@contextmanager
+def _in_model_file(module: ModuleType) -> Iterator[None]:
+    """Standard output is kept for the results, whatever a model file prints."""
+    with model_files.running(str(module.__file__)), redirect_stdout(sys.stderr):
+        yield
+
+
 def _built(module: ModuleType, arguments: argparse.Namespace) -> tuple[Any, Any]:
     """The model on its data, and the weights."""
-    options = {
-        name.removeprefix("model."): value for name, value in vars(arguments).items() if name.startswith("model.")
-    }
-    if arguments.data is None and not hasattr(module, "example"):
+    given = vars(arguments).items()
+    options = {name.removeprefix("model."): value for name, value in given if name.startswith("model.")}
+
+    def build(rows: pd.DataFrame) -> Any:
+        with _in_model_file(module):
+            return module.model(rows.reset_index(drop=True), **options)
+
+    if arguments.data is not None:
+        table = read_table(arguments.data)
+    elif hasattr(module, "example"):
+        wanted = {option.name for option in model_files.options_of(module.example, skip=0)}
+        with _in_model_file(module):
+            table = module.example(**{name: value for name, value in options.items() if name in wanted})
+    else:
         raise DataError("This model file has no `example()` data. Give it a table with `--data FILE`.")
-    data, weights = None if arguments.data is None else read_table(arguments.data), None
-    # Standard output is kept for the results, whatever a model file prints.
-    with model_files.running(str(module.__file__)), redirect_stdout(sys.stderr):
-        if data is None:
-            wanted = {option.name for option in model_files.options_of(module.example, skip=0)}
-            data = module.example(**{name: value for name, value in options.items() if name in wanted})
-        if arguments.weights is not None:
-            data, weights = (
-                data.drop(columns=columns.find(data, arguments.weights)),
-                columns.numbers(data, arguments.weights),
-            )
-        model = module.model(data, **options)
-    if weights is None or _takes_weights(model, weights):
+    data = table.dropna(how="all")
+    if arguments.weights is None:
+        model = build(data)
+        # An empty row is nothing, except in a series, where it is a gap.
+        return build(table) if len(data) < len(table) and _has_chain(model) else model, None
+    weights, data = columns.numbers(data, arguments.weights), data.drop(columns=columns.find(data, arguments.weights))
+    model = build(data)
+    if _takes_weights(model, weights):
         return model, weights
-    with model_files.running(str(module.__file__)), redirect_stdout(sys.stderr):
-        return module.model(data.loc[data.index.repeat(weights.astype(int))].reset_index(drop=True), **options), None
+    return build(data.loc[data.index.repeat(weights.astype(int))]), None
+
+
+def _has_chain(model: Any) -> bool:
+    return any(isinstance(rv.owner.op, MarkovChainRV) for rv in getattr(model, "free_RVs", ()))
 
 
 def _takes_weights(model: Any, weights: Any) -> bool:

@@ -1,7 +1,9 @@
 """Parse the command line. PyMC is imported only once a model is named, so that help is immediate."""
 
 import argparse
+import io
 import itertools
+import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -81,8 +83,6 @@ def _model_named(words: Sequence[str]) -> str | None:
 
 
 def _list(as_json: bool) -> None:
-    import json
-
     models = model_files.catalogue()
     print(
         json.dumps({"models": models}) if as_json else "\n".join(f"{name:21}{story}" for name, story in models.items())
@@ -92,6 +92,9 @@ def _list(as_json: bool) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser, with_models = _parsers()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label that the terminal cannot show must not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if words and words[0] in with_models and (name := _model_named(words)) is not None:
             with redirect_stdout(sys.stderr):

@@ -92,6 +92,17 @@ def test_dialects(run, tmp_path, text):
     assert record["estimates"]["mu"] == pytest.approx([1.875])
 
 
+def test_an_empty_row_is_nothing_or_a_gap(run, tmp_path):
+    lines = (tmp_path / "values.csv").read_text().splitlines()
+    (tmp_path / "gaps.csv").write_text("\n".join([*lines[:61], "", "", *lines[61:]]))
+
+    def loglik(model, table):
+        return json.loads(run(f"fit {model} --data {table}.csv --json")[1])["loglik"]
+
+    assert loglik("own.py", "gaps") == loglik("own.py", "values")
+    assert loglik("hidden_markov", "gaps") > loglik("hidden_markov", "values") + 0.5
+
+
 def test_help_shows_a_models_options(run):
     status, out, _ = run("fit mixture --help")
     assert status == 0 and "--components N" in out and "The number of components" in out
