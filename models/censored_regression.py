@@ -39,6 +39,7 @@ def model(
     check_option("family", family, Family)
     check_option("side", side, Side)
     response, covariates = columns.regression(data, response, covariates, besides=[event])
+    data = columns.with_covariates(data, covariates)
     y = columns.numbers(data, response) if family == "normal" else columns.positive(data, response)
     limit = np.where(columns.binary(data, event) == 1, np.inf if side == "right" else -np.inf, y)
     design, terms, size = columns.design(data, covariates)

@@ -24,6 +24,7 @@ def model(
     covariates
         Columns that predict the class. Their coefficients add up to zero over the classes.
     """
+    data = take.with_covariates(data, covariates)
     items = take.chosen(data, columns, besides=covariates or [])
     with pm.Model(coords={"class": state_labels("classes", classes, least=2 if covariates else 1)}) as latent_class:
         if covariates:

@@ -22,6 +22,7 @@ def model(
         The number of lines.
     """
     response, covariates = columns.regression(data, response, covariates)
+    data = columns.with_covariates(data, covariates)
     y = columns.numbers(data, response, missing=True)
     design, terms, size = columns.design(data, covariates)
     centre, spread = columns.centre_and_spread(y)

@@ -34,6 +34,7 @@ def model(
     """
     check_option("family", family, Family)
     response, covariates = columns.regression(data, response, covariates, besides=zero_covariates or [])
+    data = columns.with_covariates(data, [*covariates, *(zero_covariates or [])])
     y = columns.counts(data, response, missing=True)
     design, terms, size = columns.design(data, covariates)
     zero_design, zero_terms, zero_size = columns.design(

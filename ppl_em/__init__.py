@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ppl_em.errors import DataError, EstimateWarning, ModelError
+from ppl_em.errors import DataError, DataWarning, EstimateWarning, ModelError
 from ppl_em.findings import Finding
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ _HOMES = {
 __all__ = [
     "Comparison",
     "DataError",
+    "DataWarning",
     "EMFit",
     "EstimateWarning",
     "Finding",

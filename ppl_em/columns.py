@@ -3,6 +3,7 @@
 PyMC rounds observed numbers to whole ones without a word, so a model file should check its counts first.
 """
 
+import warnings
 from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_em.errors import DataError
+from ppl_em.errors import DataError, DataWarning
 from ppl_em.findings import listed
 
 MOST_LEVELS = 200
@@ -156,6 +157,20 @@ def levels(
         raise DataError(f"The column `{name}` holds only {labels.iloc[0]!r}, which tells no rows apart. Leave it out.")
     codes = labels.index.get_indexer(keys)
     return np.ma.masked_less(codes, 0) if (codes < 0).any() else codes, list(labels)
+
+
+def with_covariates(data: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFrame:
+    """The rows that have every covariate. A warning says which are left out."""
+    empty = data[chosen(data, covariates) if covariates else []].isna()
+    lacking = empty.any(axis=1).to_numpy()
+    names = listed([f"`{name}`" for name in empty.columns[empty.any()]])
+    if lacking.all():
+        raise DataError(f"No row has a value in all of {names}.")
+    if lacking.any():
+        rows = listed([str(row + 1) for row in np.flatnonzero(lacking)])
+        message = f"{lacking.sum()} of {len(data)} rows are left out, having no value for {names}: rows {rows}."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return data[~lacking]
 
 
 def design(data: pd.DataFrame, covariates: Sequence[str] | str | None) -> tuple[np.ndarray, list[str], np.ndarray]:

@@ -9,6 +9,10 @@ class DataError(ValueError):
     """The data cannot be used. The message names the variable, column or row, and the way out."""
 
 
+class DataWarning(UserWarning):
+    """Some of the data were left out."""
+
+
 class EstimateWarning(UserWarning):
     """The estimate just returned should not be used as it is."""
 

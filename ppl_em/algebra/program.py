@@ -71,11 +71,9 @@ class Program:
         return self.run(parameters, context)[0].reshape(self.shape)
 
     def each(self, rows: np.ndarray) -> np.ndarray:
-        """The outputs for each row of parameters."""
-        outputs = np.empty((len(rows), *self.shape))
-        for index, row in enumerate(np.array(rows, float, order="C")):
-            outputs[index] = self(row)
-        return outputs
+        """The outputs for the parameters along the last axis of `rows`."""
+        flat = np.array(rows, float, order="C").reshape(-1, rows.shape[-1])
+        return np.array([self(row) for row in flat]).reshape(rows.shape[:-1] + self.shape)
 
     def pullback(self, tape: np.ndarray, cotangent: np.ndarray, size: int) -> np.ndarray:
         """The gradient of `cotangent @ outputs` in the `size` parameters."""

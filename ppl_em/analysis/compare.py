@@ -104,7 +104,7 @@ def _em_to_compare(groundwork: Groundwork) -> tuple[EMFit, list[Finding]]:
     fit, penalised = groundwork.likelihood, groundwork.penalised
     if not isinstance(fit, EMFit):
         return penalised, [Finding("degenerate", f"{fit} The EM column here includes the priors.")]
-    return fit.labelled_like(penalised.values), []
+    return fit.labelled_like(groundwork.optima[0]), []
 
 
 def _table(em: EMFit, mode: MAPFit, posterior: Posterior) -> pd.DataFrame:

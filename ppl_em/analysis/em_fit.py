@@ -194,6 +194,16 @@ class EMFit:
         return self.objective == "posterior" and bool((pull[at_edge] > 1e-3).any())
 
     @_lazy
+    def _scale(self) -> np.ndarray:
+        """A rough size for each value's uncertainty."""
+        return np.maximum(self.information.reach(self.reading.space.identity), 1e-150)
+
+    def aligned(self, rows: np.ndarray, swaps: list[Swap]) -> np.ndarray:
+        """Rows of values, each under the labels that bring it nearest the estimate."""
+        space = self.reading.space
+        return space.clipped(aligned(rows, swaps, self.values, self._scale, space.circular)[0])
+
+    @_lazy
     def mirrors(self) -> list[np.ndarray]:
         """Other optima that are exactly as good, and are neither on a ridge nor the same under other labels."""
         tied = (
@@ -207,10 +217,11 @@ class EMFit:
             or abs(self.search.optima[0][0].objective - self.search.best.objective) > SAME
         ):
             return []
-        scale = np.maximum(self.information.reach(self.reading.space.identity), 1e-300)
         kept = [self.values]
-        for values in aligned(np.array(tied), self.swaps, self.values, scale, self.reading.space.circular)[0]:
-            if not any(np.abs((values - k) / scale).max() < 1 or is_relabelling(self.problem, values, k) for k in kept):
+        for values in self.aligned(np.array(tied), self.swaps):
+            if not any(
+                np.abs((values - k) / self._scale).max() < 1 or is_relabelling(self.problem, values, k) for k in kept
+            ):
                 kept.append(values)
         return (
             kept[1:]

@@ -59,10 +59,8 @@ class Groundwork:
 
     def __init__(self, reading: Reading, seed: Any) -> None:
         self.reading = reading
-        first, self._rng, self._map_rng, self._nuts_rng = (
-            np.random.default_rng(seed),
-            *np.random.default_rng(seed).spawn(3),
-        )
+        first = np.random.default_rng(seed)
+        self._rng, self._map_rng, self._nuts_rng = first.spawn(3)
         self.likelihood: EMFit | NoEstimate
         try:
             self.likelihood = run_em(reading, "likelihood", first, [])
@@ -85,14 +83,16 @@ class Groundwork:
 
     @cached_property
     def optima(self) -> list[np.ndarray]:
-        """The posterior's optima, best first, less any that is a better one under other labels."""
+        """The posterior's optima, best first and labelled as EM's is, less any that repeats one under other labels."""
         fit, kept = self.penalised, [self.penalised.values, *self.penalised.mirrors[:_OPTIMA_CARRIED]]
         for run in fit.search.finalists[1:]:
             if len(kept) < _OPTIMA_CARRIED and not any(
                 is_relabelling(fit.screening, run.values, other) for other in kept
             ):
                 kept.append(self._favoured(run.values, fit.swaps))
-        return kept
+        if not isinstance(em := self.likelihood, EMFit) or not em.exact_swaps or not em.identifiability.identified:
+            return kept
+        return list(em.aligned(np.array(kept), em.exact_swaps))
 
     def map(self) -> MAPFit:
         optimum = self.optima[0]
@@ -113,14 +113,8 @@ class Groundwork:
         modes = find_modes(reading, density, self.optima, self.penalised.generic_points(1)[0])
         runs = sample_modes(density, modes, fit.swaps if fit.identifiability.identified else [], draws, chains, rng)
         values, statistics = mixed_by_mass(runs, rng)
-        flat = quantities.program.each(values.reshape(draws * chains, -1)).reshape(chains, draws, -1)
-        own = (
-            [flat]
-            if len(runs) == 1
-            else [
-                quantities.program.each(r.chains.values.reshape(draws * chains, -1)).reshape(flat.shape) for r in runs
-            ]
-        )
+        own = [quantities.program.each(run.chains.values) for run in runs]
+        flat = own[0] if len(runs) == 1 else quantities.program.each(values)
         checks = [diagnose(each, run.chains.statistics["diverging"]) for each, run in zip(own, runs, strict=True)]
         worst = Convergence(
             np.max([c.r_hat for c in checks], axis=0),

@@ -18,7 +18,7 @@ from ppl_em.analysis.fit import fit_em
 from ppl_em.cli import model_files, output
 from ppl_em.cli.tables import read_table
 from ppl_em.distributions.markov_chain import MarkovChainRV
-from ppl_em.errors import DataError, EstimateWarning, WeightsMismatch
+from ppl_em.errors import DataError, DataWarning, EstimateWarning, WeightsMismatch
 from ppl_em.reader.reading import read
 from ppl_em.report.files import write_atomically
 
@@ -80,7 +80,11 @@ def run(module: ModuleType, arguments: argparse.Namespace) -> None:
     # Missing cells are summed out, not imputed, and the findings say all that the other warning would.
     for category in (ImputationWarning, EstimateWarning):
         warnings.simplefilter("ignore", category)
-    model, weights = _built(module, arguments)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        model, weights = _built(module, arguments)
+    for notice in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"ppl-em: {notice}", file=sys.stderr)
     name = Path(arguments.model).stem
     if arguments.command == "fit":
         fit = fit_em(

@@ -103,6 +103,15 @@ def test_an_empty_row_is_nothing_or_a_gap(run, tmp_path):
     assert loglik("hidden_markov", "gaps") > loglik("hidden_markov", "values") + 0.5
 
 
+def test_rows_with_no_covariate_are_left_out_aloud(run, tmp_path):
+    (tmp_path / "line.csv").write_text("x,y\n1,2.1\n,5\n2,3.9\n3,6.2\n4,7.9\n")
+    status, out, err = run("fit regression_mixture --data line.csv --components 1 --json")
+    assert status == 0 and "1 of 5 rows are left out, having no value for `x`: rows 2." in err
+    assert json.loads(out)["estimates"]["coef"][0] == pytest.approx(
+        np.polyfit([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.9], 1)[::-1]
+    )
+
+
 def test_help_shows_a_models_options(run):
     status, out, _ = run("fit mixture --help")
     assert status == 0 and "--components N" in out and "The number of components" in out
