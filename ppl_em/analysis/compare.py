@@ -90,7 +90,7 @@ def compare(model: Any, *, weights: Any = None, draws: int = 1000, chains: int =
         table = _table(em, mode, posterior)
         predictive = predictive_check(em.reading, posterior.values, np.random.default_rng(seed))
         findings += [NO_MODE] if groundwork.penalised.unbounded and em is not groundwork.penalised else []
-        findings += [*em.findings, *posterior.findings, *disagreements(table)]
+        findings += [*em.findings, *posterior.findings, *disagreements(table, em.weakly_identified)]
         if not any(finding.kind == "poor_fit" for finding in findings):
             findings += misfit(predictive)
         findings = ranked(findings)

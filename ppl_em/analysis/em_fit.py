@@ -38,6 +38,7 @@ from ppl_em.uncertainty.information import Errors, Information
 
 # Checking identifiability takes two small passes for each parameter, so larger models put it off, or wait to be asked.
 CHECKED_AT_ONCE, CHECKED_ON_READING = 100, 400
+WEAK_FROM = 0.99
 
 
 def _lazy[T](compute: Callable[[Any], T]) -> cached_property[T]:
@@ -275,6 +276,11 @@ class EMFit:
     def missing_information(self) -> xr.Dataset:
         """The share of each quantity's information that the latent hides. EM is slow where it is near one."""
         return labelled(self.reading.quantities, self.errors.missing_information)
+
+    @_lazy
+    def weakly_identified(self) -> tuple[str, ...]:
+        """The quantities that these data do determine, but with nearly all the information hidden by the latent."""
+        return self.labels_where(self.errors.missing_information > WEAK_FROM)
 
     @_lazy
     def goodness_of_fit(self) -> GoodnessOfFit | None:

@@ -37,7 +37,7 @@ def _differing(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.argsort(-excess.fillna(0).to_numpy(), kind="stable")[: int((excess > 1).sum())]]
 
 
-def disagreements(table: pd.DataFrame) -> Iterator[Finding]:
+def disagreements(table: pd.DataFrame, weak: tuple[str, ...]) -> Iterator[Finding]:
     """Blame the prior where it moves the mode or narrows it, and the posterior's shape otherwise."""
     rows = _differing(table)
     shift = np.maximum((rows["map"] - rows["em"]).abs() / rows["sd"], rows["prior_shift"].abs())
@@ -57,6 +57,8 @@ def disagreements(table: pd.DataFrame) -> Iterator[Finding]:
     for kind, (own, cause) in causes.items():
         if len(own):
             label, worst = own.index[0], own.iloc[0]
+            if faint := [name for name in own.index if name in weak]:
+                cause = f"The states overlap so much that the data identify {listed(faint, 4)} only weakly. {cause}"
             yield Finding(
                 kind,
                 f"EM and the posterior differ in {listed(list(own.index), 4)}. For {label}, EM is "

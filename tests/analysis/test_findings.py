@@ -105,6 +105,16 @@ def test_a_large_model_warns_when_its_estimates_are_read():
         assert fit.estimates["a"].size == 110
 
 
+def test_weak_and_local_singularity_are_not_structural():
+    counts = [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]
+    weak = ppl_em.compare(mixture.model(pd.DataFrame({"y": range(10)}), family="poisson"), weights=counts, draws=300)
+    assert "weight[0]" in weak.em.weakly_identified and "not_identified" not in kinds(weak)
+    assert np.isfinite(weak.table["em_se"]).all()
+    assert ppl_em.fit_em(normals(evenly([0, 4]))).weakly_identified == ()
+    local = ppl_em.fit_em(mixture.model(pd.DataFrame({"y": [2, 3, 4] * 20}), family="poisson"))
+    assert local.identifiability.identified and "flat at this estimate" in message(local, "not_identified")
+
+
 def test_separate_ridges_are_told_apart():
     with pm.Model() as model:
         pm.Normal("x", pm.Normal("a") + pm.Normal("b"), pm.HalfNormal("s"), observed=evenly([1]))
