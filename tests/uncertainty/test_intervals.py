@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from ppl_em.models import four_outcomes, hidden_markov, incomplete_normal, mixture, three_coins
 from scipy import optimize, stats
@@ -108,7 +109,9 @@ def test_the_bootstrap_honours_frequencies(kind):
 def test_a_chain_is_simulated_and_any_number_of_jobs_gives_one_result():
     fit = ppl_em.fit_em(hidden_markov.model(hidden_markov.example()))
     alone, shared = (fit.intervals("bootstrap", replicates=60, jobs=jobs) for jobs in (1, 2))
-    assert alone.attrs["kind"] == "parametric" and alone.equals(shared)
+    assert alone.attrs["kind"] == "parametric"
+    # A kernel that this process has just compiled and its cached copy in a worker can differ in the last digit.
+    xr.testing.assert_allclose(alone, shared, rtol=1e-12, atol=1e-14)
     assert_allclose(alone["mu"].diff("bound"), fit.intervals()["mu"].diff("bound"), rtol=0.4)
     with pytest.raises(ppl_em.ModelError, match="independent units"):
         fit.intervals("bootstrap", kind="case")
