@@ -1,5 +1,6 @@
 """EM beside the MAP and the posterior, with a verdict on the point estimate."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
@@ -16,11 +17,11 @@ from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.fit import SEED, check_count
 from ppl_em.analysis.latent import averaged_expectations, disagreeing_units
 from ppl_em.analysis.loo import loo
-from ppl_em.analysis.posterior import NO_MODE, Groundwork, MAPFit, Posterior
+from ppl_em.analysis.posterior import NO_MODE, Groundwork, MAPFit, Posterior, summary
 from ppl_em.analysis.predictive import predictive_check
+from ppl_em.analysis.source import opened
 from ppl_em.analysis.verdict import disagreements, misfit, verdict
 from ppl_em.findings import Finding, ranked
-from ppl_em.reader.reading import read
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class Comparison:
     predictive: pd.DataFrame
     seed: Any
     sampled: Posterior = field(repr=False)
+
+    @property
+    def modes(self) -> pd.DataFrame:
+        """The posterior's `mass`, `mean`, `sd`, `lower` and `upper` within each separate mode, by mode and quantity."""
+        return self.sampled.modes
 
     @cached_property
     def latent(self) -> xr.Dataset:
@@ -79,13 +85,24 @@ class Comparison:
         )
 
 
-def compare(model: Any, *, weights: Any = None, draws: int = 1000, chains: int = 4, seed: Any = SEED) -> Comparison:
+def compare(
+    model: Any,
+    *,
+    data: Any = None,
+    options: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    draws: int = 1000,
+    chains: int = 4,
+    seed: Any = SEED,
+) -> Comparison:
     """Fit by EM, MAP and NUTS, and say whether EM's estimate and standard errors can be used as they are."""
     check_count("draws", draws, 10)
     check_count("chains", chains)
     with computing():
-        groundwork = Groundwork(read(model, weights), seed)
+        reading, source = opened(model, data, weights, options)
+        groundwork = Groundwork(reading, seed)
         em, findings = _em_to_compare(groundwork)
+        em.source = source
         mode, posterior = groundwork.map(), groundwork.posterior(draws, chains)
         table = _table(em, mode, posterior)
         predictive = predictive_check(em.reading, posterior.values, np.random.default_rng(seed))
@@ -109,16 +126,12 @@ def _em_to_compare(groundwork: Groundwork) -> tuple[EMFit, list[Finding]]:
 
 def _table(em: EMFit, mode: MAPFit, posterior: Posterior) -> pd.DataFrame:
     draws = posterior.draws.reshape(-1, posterior.draws.shape[-1])
-    lower, upper = np.quantile(draws, [0.025, 0.975], axis=0)
     wald = intervals.wald_bounds(em, 0.95)
     table = em.table.assign(
         em_lower=wald[0],
         em_upper=wald[1],
         map=em.reading.quantities.summarised.program(mode.values),
-        mean=draws.mean(axis=0),
-        sd=draws.std(axis=0, ddof=1),
-        lower=lower,
-        upper=upper,
+        **summary(draws, list(em.table.index)),
         r_hat=posterior.convergence.r_hat,
         ess_bulk=posterior.convergence.ess_bulk,
     )

@@ -16,6 +16,7 @@ from ppl_em.analysis.datasets import labelled
 from ppl_em.analysis.em_findings import em_findings, unidentified
 from ppl_em.analysis.explain import explanation
 from ppl_em.analysis.latent import latent_expectations, most_likely_states
+from ppl_em.analysis.source import Source
 from ppl_em.em.climb import Climb, Status
 from ppl_em.em.search import MAX_PASSES, SAME, Search
 from ppl_em.em.starts import Starts
@@ -64,6 +65,8 @@ class EMFit:
         Whether the estimated distance to the optimum is negligible and, in words, how the winning start ended.
     passes
         The passes over the data, or over the sample that screened them, of all the starts together.
+    source
+        The model function, options and table, if the fit was given those.
     """
 
     def __init__(self, reading: Reading, search: Search, starts: Starts, ordered: bool) -> None:
@@ -78,6 +81,7 @@ class EMFit:
         )
         self.status, self.converged = str(search.best.status), search.best.status == Status.CONVERGED
         self.passes = search.passes
+        self.source: Source | None = None
 
     @property
     def bic(self) -> float:

@@ -10,11 +10,12 @@ from ppl_em.analysis.computing import computing
 from ppl_em.analysis.em_findings import ignored_potentials, unidentified
 from ppl_em.analysis.em_fit import CHECKED_AT_ONCE, EMFit
 from ppl_em.analysis.failures import check_possible, failure
+from ppl_em.analysis.source import opened
 from ppl_em.em.search import MAX_PASSES, engine_for, search, starts_for
 from ppl_em.em.starts import Starts
 from ppl_em.errors import EstimateWarning, ModelError
 from ppl_em.findings import listed
-from ppl_em.reader.reading import Reading, read
+from ppl_em.reader.reading import Reading
 
 SEED = 0
 # PyMC's own arithmetic fails at a dispersion that has run off to infinity, so the guard checks this value instead.
@@ -25,6 +26,7 @@ def fit_em(
     model: Any,
     *,
     data: Any = None,
+    options: Mapping[str, Any] | None = None,
     objective: str = "likelihood",
     weights: Any = None,
     init: Mapping[str, Any] | None = None,
@@ -39,8 +41,8 @@ def fit_em(
     ----------
     model
         A `pm.Model` or, with `data`, a model file's function.
-    data
-        The table to pass to that function.
+    data, options
+        The table and the keyword options to pass to that function.
     objective
         "likelihood", or "posterior" to add the priors and find the MAP.
     weights
@@ -65,16 +67,12 @@ def fit_em(
         raise ValueError(f'`objective` must be "likelihood" or "posterior", not {objective!r}.')
     for name, count in (("starts", 1 if starts is None else starts), ("max_passes", max_passes)):
         check_count(name, count)
-    if data is not None:
-        if isinstance(weights, str):
-            data, weights = data.drop(columns=weights), data[weights]
-        model = model(data)
     with computing():
-        reading = read(model, weights)
+        reading, source = opened(model, data, weights, options)
         given = [] if init is None else [init]
         starts = 1 if starts is None and given else starts
         fit = run_em(reading, objective, np.random.default_rng(seed), given, starts, accelerate, max_passes)
-        reasons = list(_reasons_not_to_use(fit))
+        fit.source, reasons = source, list(_reasons_not_to_use(fit))
     for reason in reasons:
         warnings.warn(reason, EstimateWarning, stacklevel=2)
     return fit

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ppl_em.analysis.computing import computing
@@ -52,6 +53,7 @@ class Posterior:
     draws: np.ndarray
     convergence: Convergence
     findings: list[Finding]
+    modes: pd.DataFrame
 
 
 class Groundwork:
@@ -142,7 +144,18 @@ class Groundwork:
             "divergences": worst.divergences,
             "findings": "\n".join(map(str, findings)),
         }
-        return Posterior(tree, values, flat, worst, findings)
+        by_mode = [summary(each, quantities.labels).assign(mass=run.mass) for each, run in zip(own, runs, strict=True)]
+        modes_table = pd.concat(dict(enumerate(by_mode)), names=["mode", "quantity"])
+        return Posterior(tree, values, flat, worst, findings, modes_table)
+
+
+def summary(draws: np.ndarray, labels: list[str]) -> pd.DataFrame:
+    """Of (chains, draws, quantities), with a 95% interval of equal tails."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    lower, upper = np.quantile(flat, [0.025, 0.975], axis=0)
+    return pd.DataFrame(
+        {"mean": flat.mean(axis=0), "sd": flat.std(axis=0, ddof=1), "lower": lower, "upper": upper}, labels
+    )
 
 
 def _observed_data(reading: Reading) -> xr.Dataset:
@@ -183,8 +196,8 @@ def _sampling_findings(
         )
         message = (
             f"The posterior has {len(runs)} separate modes: about {shares}. The draws mix them in those proportions, "
-            "which come from Laplace's approximation, and no one point sums them up. Summarise by "
-            "`sample_stats.mode`."
+            "which come from Laplace's approximation, and no one point sums them up. Report each mode, "
+            "from `modes` in the comparison or by `sample_stats.mode`."
         )
         yield Finding("multimodal", message, (labels[index],))
     if (doubtful := sum(run.mass * run.close_calls for run in runs)) > AMBIGUOUS_FROM:

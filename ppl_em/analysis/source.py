@@ -1,0 +1,90 @@
+"""A model as a model file's function and a table, which is what it takes to apply it to other rows."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from pymc.exceptions import ImputationWarning
+
+from ppl_em import columns
+from ppl_em.distributions.markov_chain import MarkovChainRV
+from ppl_em.errors import DataWarning, ModelError, WeightsMismatch
+from ppl_em.reader.reading import Reading, read
+
+_MOST_REPEATED = 10_000_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """
+    Attributes
+    ----------
+    table
+        The rows that the function was given.
+    weights
+        The name of the column of frequencies that was taken out of the table, if there was one.
+    notices
+        What the function said about data that it left out.
+    """
+
+    function: Callable[..., Any]
+    options: Mapping[str, Any]
+    table: pd.DataFrame
+    weights: str | None = None
+    notices: list[str] = field(default_factory=list)
+
+    def build(self, rows: pd.DataFrame) -> tuple[Any, list[str]]:
+        """The model on any rows, and its notices."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DataWarning)
+            # Missing cells are summed out, not imputed.
+            warnings.simplefilter("ignore", ImputationWarning)
+            model = self.function(rows.reset_index(drop=True), **self.options)
+        for other in (warning for warning in caught if warning.category is not DataWarning):
+            warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
+        return model, list(dict.fromkeys(str(w.message) for w in caught if w.category is DataWarning))
+
+
+def opened(
+    model: Any, data: Any = None, weights: Any = None, options: Mapping[str, Any] | None = None
+) -> tuple[Reading, Source | None]:
+    """Read a `pm.Model`, or a model file's function on a table. `weights` may then name a column."""
+    if data is None:
+        if options:
+            raise ModelError("`options` are for a model file's function, so pass that and `data=` too.")
+        return read(model, weights), None
+    if isinstance(model, pm.Model) or not callable(model):
+        raise ModelError("With `data=`, the model must be a function from a table to a pm.Model.")
+    reading, source = _on_table(Source(model, dict(options or {}), data), weights)
+    for notice in source.notices:
+        warnings.warn(notice, DataWarning, stacklevel=3)
+    return reading, source
+
+
+def _on_table(source: Source, weights: Any) -> tuple[Reading, Source]:
+    table, name = source.table, weights if isinstance(weights, str) else None
+    filled = table.notna().any(axis=1).to_numpy()
+    rows = table if filled.all() or (weights is not None and name is None) else table[filled]
+    if name is not None:
+        weights, rows = columns.numbers(rows, name), rows.drop(columns=columns.find(rows, name))
+    model, notices = source.build(rows)
+    if weights is None and len(rows) < len(table) and _has_chain(model):
+        # An empty row is nothing, except in a series, where it is a gap.
+        rows, (model, notices) = table, source.build(table)
+    try:
+        reading = read(model, weights)
+    except WeightsMismatch:
+        # Where rows are not the model's units, as with ratings or a table of counts, they have to be repeated.
+        if name is None or (weights % 1).any() or weights.sum() > _MOST_REPEATED:
+            raise
+        rows = rows.iloc[np.repeat(np.arange(len(rows)), weights.astype(int))]
+        reading = read(source.build(rows)[0])
+    return reading, Source(source.function, source.options, rows, name, notices)
+
+
+def _has_chain(model: Any) -> bool:
+    return any(isinstance(rv.owner.op, MarkovChainRV) for rv in getattr(model, "free_RVs", ()))
