@@ -25,8 +25,12 @@ _HOMES = {
     "compare": "analysis.compare",
     "fit_em": "analysis.fit",
     "fit_map": "analysis.posterior",
+    "load": "analysis.saved",
     "marginal_model": "reader.reading",
     "sample_posterior": "analysis.posterior",
+    "select": "studies.selection",
+    "simulate": "studies.simulation",
+    "study": "studies.study",
 }
 
 __all__ = [

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ppl_em.analysis import records
 from ppl_em.analysis.compare import compare
 from ppl_em.analysis.fit import fit_em
 from ppl_em.cli import model_files, output
@@ -53,12 +54,12 @@ def run(module: ModuleType, arguments: argparse.Namespace) -> None:
             starts=arguments.starts,
             max_passes=arguments.max_passes,
         )
-        record = output.fit_record(fit) | ({"explanation": fit.explain()} if arguments.explain else {})
+        record = records.fit_record(fit) | ({"explanation": fit.explain()} if arguments.explain else {})
         if not arguments.json:
             print(f"{fit.explain()}\n\n" if arguments.explain else "", end="")
             output.show_fit(fit)
         if arguments.out is not None:
-            write_atomically(arguments.out / "fit.json", output.as_json(record))
+            write_atomically(arguments.out / "fit.json", records.as_json(record))
     else:
         folder = arguments.out or Path("reports", name)
         # A folder that cannot be made should fail before the work, not after it.
@@ -67,7 +68,7 @@ def run(module: ModuleType, arguments: argparse.Namespace) -> None:
         if not arguments.json:
             output.show_comparison(comparison)
         report = comparison.save(folder, title=name)
-        record = output.comparison_record(comparison) | {"report": str(report)}
+        record = records.comparison_record(comparison) | {"report": str(report)}
         print(f"\nReport: {report}", file=sys.stderr if arguments.json else sys.stdout)
     if arguments.json:
-        print(output.as_json(record))
+        print(records.as_json(record))

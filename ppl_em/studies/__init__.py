@@ -1,0 +1,1 @@
+"""Many fits at once: simulation, studies of methods, and the choice of a model."""
