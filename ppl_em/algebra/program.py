@@ -1,6 +1,7 @@
 """Run expressions, and their gradients by a reverse sweep."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class Program:
         """The positions of the parameters that the outputs depend on."""
         return np.unique(self.nodes[self.nodes[:, 0] == s.PARAMETER, 1])
 
-    @property
+    @cached_property
     def smooth(self) -> bool:
         """Whether the outputs are analytic, and so known everywhere from their values in a small region."""
         op = self.nodes[:, 0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,7 +33,7 @@ def em_findings(fit: EMFit) -> list[Finding]:
         _identification,
         _boundaries,
         _collapses,
-        _empty_states,
+        empty_states,
         _optima,
         _goodness,
         ignored_potentials,
@@ -41,8 +41,8 @@ def em_findings(fit: EMFit) -> list[Finding]:
     return ranked(finding for check in checks for finding in check(fit))
 
 
-def unidentified(fit: EMFit) -> str:
-    return f"The model is not identified: the start decides {listed(fit.identifiability.undetermined)}. See `findings`."
+def unidentified(labels: Sequence[str]) -> str:
+    return f"The model is not identified: the start decides {listed(labels)}. See `findings`."
 
 
 def _convergence(fit: EMFit) -> Iterator[Finding]:
@@ -54,8 +54,8 @@ def _convergence(fit: EMFit) -> Iterator[Finding]:
         ),
         Status.FELL: "the objective fell in a plain EM step. Rescale the data, and try other starts",
         Status.STALLED: (
-            "it stalled where the gradient is not zero, as it does at a corner of the likelihood or at the edge of a "
-            "support that depends on the parameters. Use the posterior"
+            "it stalled where the gradient is not zero, as it does where the likelihood jumps, or at a corner in "
+            "very many parameters. Use the posterior"
         ),
     }
     if best.status in causes:
@@ -107,7 +107,7 @@ def _boundaries(fit: EMFit) -> Iterator[Finding]:
         yield Finding(
             "boundary",
             f"The likelihood is not locally quadratic in {listed(labels)}: the estimate runs off to infinity, or sits "
-            "on a corner, where EM may stop a little short. There is no standard error. Use the posterior interval.",
+            "on a corner or at the edge of the data. There is no standard error. Use the posterior interval.",
             labels,
         )
 
@@ -122,11 +122,17 @@ def _collapses(fit: EMFit) -> Iterator[Finding]:
         )
 
 
-def _empty_states(fit: EMFit) -> Iterator[Finding]:
-    for part, shares in zip(fit.problem.parts, fit.problem.responsibilities(fit.values), strict=True):
-        sizes = part.totals(shares)
-        empty = np.flatnonzero((sizes < _EMPTY_BELOW) & part.possible.any(axis=0))
-        if len(part.latents) != 1 or part.latents[0].by_state.ndim > 1 or part.size < 5 * part.states or not len(empty):
+def empty_states(fit: EMFit) -> Iterator[Finding]:
+    for index, part in enumerate(fit.problem.parts):
+        if len(part.latents) != 1 or part.latents[0].by_state.ndim > 1 or part.size < 5 * part.states:
+            continue
+        # The counts for the latent's own probabilities usually show, with no further pass, that no state is empty.
+        expected = fit.problem.expected(part, fit.search.best.point.expectation.context)
+        own = [k for k, factor in enumerate(part.factors) if not factor.observed and len(factor.states) == part.states]
+        if own and sum(part.cells(k, expected).sum(axis=(0, 2)) for k in own).min() > len(own) * _EMPTY_BELOW:  # type: ignore[union-attr]
+            continue
+        sizes = part.totals(part.posterior(fit.problem.coefficients(fit.values)[index])[1])
+        if not len(empty := np.flatnonzero((sizes < _EMPTY_BELOW) & part.possible.any(axis=0))):
             continue
         # An empty state matters only if it has parameters that no occupied state informs.
         observed = Symbolic(

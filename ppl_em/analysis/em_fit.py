@@ -34,11 +34,11 @@ from ppl_em.likelihood.symmetry import (
 )
 from ppl_em.reader.reading import Reading
 from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
-from ppl_em.uncertainty.identifiability import Identifiability, structural
+from ppl_em.uncertainty.identifiability import Identifiability, left_by_nudge, structural
 from ppl_em.uncertainty.information import Errors, Information
 
-# Checking identifiability takes two small passes for each parameter, so larger models put it off, or wait to be asked.
-CHECKED_AT_ONCE, CHECKED_ON_READING = 100, 400
+# Checking identifiability takes two small passes for each parameter, so larger models have a quicker check.
+CHECKED_AT_ONCE = 100
 WEAK_FROM = 0.99
 
 
@@ -79,9 +79,23 @@ class EMFit:
             reading.space.n_free,
             sum(part.sample_size for part in self.problem.parts),
         )
-        self.status, self.converged = str(search.best.status), search.best.status == Status.CONVERGED
         self.passes = search.passes
         self.source: Source | None = None
+
+    @property
+    def status(self) -> str:
+        """A large model's curvature is looked at once its errors are asked for."""
+        is_small = self.screening is self.problem and self.n_parameters <= CHECKED_AT_ONCE
+        looked_at = self.search.best.status == Status.CONVERGED and (is_small or "information" in vars(self))
+        return "stopped on a saddle" if looked_at and self._is_saddle else str(self.search.best.status)
+
+    @_lazy
+    def _is_saddle(self) -> bool:
+        return self.information.is_saddle
+
+    @property
+    def converged(self) -> bool:
+        return self.status == Status.CONVERGED
 
     @property
     def bic(self) -> float:
@@ -149,8 +163,10 @@ class EMFit:
     @_lazy
     def estimates(self) -> xr.Dataset:
         """The parameters and the derived quantities."""
-        if CHECKED_AT_ONCE < self.n_parameters <= CHECKED_ON_READING and not self.identifiability.identified:
-            warnings.warn(unidentified(self), EstimateWarning, stacklevel=4)
+        if self.n_parameters > CHECKED_AT_ONCE and self.converged:
+            start, rng = self.in_order(self.search.best.path[0]), np.random.default_rng(self._seeds[1])
+            if len(loose := left_by_nudge(self.search.engine, self.values, start, rng)):
+                warnings.warn(unidentified(self.reading.quantities.labels_of(loose)), EstimateWarning, stacklevel=4)
         return labelled(self.reading.quantities, self.reading.quantities.program(self.values))
 
     @_lazy
@@ -310,6 +326,7 @@ class EMFit:
         *,
         kind: str | None = None,
         replicates: int = 500,
+        starts: int = 1,
         jobs: int = 1,
         seed: Any = 0,
     ) -> xr.Dataset:
@@ -321,9 +338,10 @@ class EMFit:
             "wald" stays inside the support, and is NaN where the standard error is. "profile" also serves estimates
             on a boundary. "bootstrap" gives percentiles, and counts its `failed` and `ambiguous` replicates in the
             attributes.
-        kind, replicates, jobs, seed
+        kind, replicates, starts, jobs, seed
             For the bootstrap: "case" or "parametric" (by default "case", if the data are independent units), the
-            number of replicates, and the number of processes, on which the result does not depend.
+            number of replicates, the starts for each (the estimate, then random ones), and the number of processes,
+            on which the result does not depend.
         """
         if (
             method not in ("wald", "profile", "bootstrap")
@@ -338,7 +356,7 @@ class EMFit:
             raise ModelError(f"There are no intervals, because EM did not converge: {self.status}.")
         with computing():
             if method == "bootstrap":
-                return intervals.bootstrap(self, prob, kind, replicates, jobs, seed)
+                return intervals.bootstrap(self, prob, kind, replicates, starts, jobs, seed)
             return (intervals.wald if method == "wald" else intervals.profile)(self, prob)
 
     def explain(self) -> str:

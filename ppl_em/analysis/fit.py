@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl_em.analysis.computing import computing
-from ppl_em.analysis.em_findings import ignored_potentials, unidentified
+from ppl_em.analysis.em_findings import empty_states, ignored_potentials, unidentified
 from ppl_em.analysis.em_fit import CHECKED_AT_ONCE, EMFit
 from ppl_em.analysis.failures import check_possible, failure
 from ppl_em.analysis.source import opened
@@ -83,11 +83,8 @@ def _reasons_not_to_use(fit: EMFit) -> Iterator[str]:
     if not fit.converged:
         yield f"EM did not converge: {fit.status}. The estimates may not be an optimum."
     elif fit.n_parameters <= CHECKED_AT_ONCE and not fit.identifiability.identified:
-        yield unidentified(fit)
-    elif fit.screening is fit.problem and fit.n_parameters <= CHECKED_AT_ONCE and fit.information.is_saddle:
-        fit.converged, fit.status = False, "stopped on a saddle"
-        yield "EM did not converge: it stopped on a saddle. The estimates are not an optimum."
-    yield from (finding.message for finding in ignored_potentials(fit))
+        yield unidentified(fit.identifiability.undetermined)
+    yield from (finding.message for check in (empty_states, ignored_potentials) for finding in check(fit))
 
 
 def check_count(name: str, count: Any, least: int = 1) -> None:

@@ -13,7 +13,9 @@ from scipy.special import ndtri
 
 from ppl_em.analysis.datasets import labelled
 from ppl_em.errors import EstimateWarning, ModelError
-from ppl_em.likelihood.relabel import relabelled
+from ppl_em.likelihood.relabel import relabelled, switched
+from ppl_em.likelihood.symmetry import permitted
+from ppl_em.progress import tracked
 from ppl_em.uncertainty.bootstrap import FEWEST_CASES, has_cases, replicates
 from ppl_em.uncertainty.profile import Profile
 
@@ -46,7 +48,8 @@ def profile(fit: EMFit, prob: float) -> xr.Dataset:
     bounds = np.array([estimates, estimates])
     # Elements that are one expression, as in a symmetric matrix, are profiled once.
     _, first, copies = np.unique(quantities.expressions.nodes, return_index=True, return_inverse=True)
-    for index in first[fit.information.reach(quantities.program)[first] > 0]:
+    varying = first[fit.information.reach(quantities.program)[first] > 0]
+    for index in tracked(varying, "Profiles", len(varying)):
         curve = Profile(
             fit.search.engine, fit.values, fit.search.best.objective, quantities.expressions[index], scales[index]
         )
@@ -54,7 +57,7 @@ def profile(fit: EMFit, prob: float) -> xr.Dataset:
     return _dataset(fit, bounds[:, first[copies]], method="profile", prob=prob)
 
 
-def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, jobs: int, seed: Any) -> xr.Dataset:
+def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, starts: int, jobs: int, seed: Any) -> xr.Dataset:
     from joblib import Parallel, delayed, effective_n_jobs
 
     kind, quantities = kind or ("case" if has_cases(fit.problem) else "parametric"), fit.reading.quantities.summarised
@@ -70,17 +73,21 @@ def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, jobs: int, 
     generators, workers = np.random.default_rng(seed).spawn(count), effective_n_jobs(jobs)
     shares = [generators[count * n // workers : count * (n + 1) // workers] for n in range(workers)]
     if workers == 1:
-        rows = replicates(fit.search.engine, fit.values, simulate, generators)
+        rows = replicates(fit.search.engine, fit.values, simulate, starts, tracked(generators, "Bootstrap", count))
     else:
         # joblib's own pickler cannot take a PyMC model.
-        work = cloudpickle.dumps(partial(replicates, fit.search.engine, fit.values, simulate))
+        work = cloudpickle.dumps(partial(replicates, fit.search.engine, fit.values, simulate, starts))
         rows = np.vstack(Parallel(workers)(delayed(lambda own: cloudpickle.loads(work)(own))(own) for own in shares))
     kept = rows[np.isfinite(rows).all(axis=1)]
     if len(kept) < 2:
         raise ModelError(f'{count - len(kept)} of {count} bootstrap replicates failed. Use `method="profile"`.')
     spread = np.ptp(np.quantile(kept, [0.16, 0.84], axis=0), axis=0) / 2
-    kept, close_calls = relabelled(kept, fit.exact_swaps, fit.values, spread, fit.reading.space.circular)
+    swaps = permitted(fit.swaps, fit.problem, fit.values)
+    kept, close_calls = relabelled(kept, swaps, fit.values, spread, fit.reading.space.circular)
     failed, ambiguous = count - len(kept), round(close_calls * len(kept))
+    if starts > 1 and fit.identifiability.identified:
+        unaligned = switched(fit.screening, fit.values, fit.reading.space.clipped(kept))
+        kept, failed = kept[~unaligned], failed + int(unaligned.sum())
     if failed + ambiguous > TROUBLED_FROM * count:
         warnings.warn(
             f"Of {count} bootstrap replicates, {failed} failed and are left out, and {ambiguous} could as well be "

@@ -22,12 +22,16 @@ from ppl_em.bayes.modes import find_modes
 from ppl_em.bayes.sampling import Run, mixed_by_mass, sample_modes
 from ppl_em.errors import EstimateWarning, NoEstimate
 from ppl_em.findings import Finding, listed
+from ppl_em.likelihood.problem import Problem
+from ppl_em.likelihood.relabel import switched
 from ppl_em.likelihood.symmetry import Swap, favoured_swaps, is_relabelling, swapped
 from ppl_em.reader.reading import Reading, read
 
 _OPTIMA_CARRIED = 5
 # Labels are ambiguous when more than this share of the draws could as well be labelled another way.
 AMBIGUOUS_FROM = 0.1
+# ...or when more than this share of those looked at still have other labels.
+SWITCHED_FROM, _LOOKED_AT = 0.03, 100
 NO_MODE = Finding(
     "boundary",
     "The posterior density is unbounded at the edge of the support, so it has no mode, and the MAP given is the best "
@@ -138,6 +142,8 @@ class Groundwork:
         if (log_likelihood := log_likelihood_group(reading, values)) is not None:
             tree["log_likelihood"] = log_likelihood
         findings = list(_sampling_findings(runs, own, worst, quantities.labels))
+        if fit.identifiability.identified and not any(finding.kind == "ambiguous_labels" for finding in findings):
+            findings += _switching(fit.screening, modes[0].values, runs[0].chains.values)
         tree["posterior"].attrs |= {
             "max_r_hat": np.nanmax(worst.r_hat),
             "min_ess_bulk": np.nanmin(worst.ess_bulk),
@@ -205,6 +211,18 @@ def _sampling_findings(
             f"The states overlap so much that {doubtful:.0%} of the draws could as well be labelled another way, so "
             "the summaries of single states look more distinct than they are. Report quantities that do not depend "
             "on the labels, or use fewer states."
+        )
+        yield Finding("ambiguous_labels", message)
+
+
+def _switching(problem: Problem, mode: np.ndarray, draws: np.ndarray) -> Iterator[Finding]:
+    """Draws cannot be relabelled where the prior treats the labels unequally, so they may still switch."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    if (share := switched(problem, mode, flat[:: -(-len(flat) // _LOOKED_AT)]).mean()) > SWITCHED_FROM:
+        message = (
+            f"About {share:.0%} of the draws have the states under other labels, and the prior does not treat those "
+            "alike, so the summaries of single states mix several. Report quantities that do not depend on the "
+            "labels, or give the states one prior, such as a Dirichlet for their shares."
         )
         yield Finding("ambiguous_labels", message)
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl_em.compiled import vector_kernel
 from ppl_em.em.collapse import Collapse, Watch
+from ppl_em.em.corners import on_corner, summit
 from ppl_em.em.m_step import Memory, MStep
 from ppl_em.em.newton import climbs, rounding
 from ppl_em.likelihood.problem import Expectation, Problem
@@ -24,6 +25,7 @@ _PLAIN_STEPS = 2
 # Passes with no measurable gain after which rounding, not distance, is what is left.
 _PATIENCE = 25
 _SETTLED = 1e-7
+_CORNER_PASSES = 400
 
 
 class Status(StrEnum):
@@ -67,7 +69,7 @@ class Climb:
         # For each remembered step: the move, and the falls in the gradient and in the EM step.
         self._history = np.empty((3, _REMEMBERED, len(self.space.source)))
         self._remembered, self._quiet, self._least, self._rate = 0, 0, np.inf, 0.0
-        self._plain = np.inf
+        self._plain, self._corner_due = np.inf, 12
         self._accept(self._evaluated(start))
 
     @property
@@ -143,10 +145,27 @@ class Climb:
                 self.status = Status.OUT_OF_PASSES
             else:
                 self._advance(direction, max_passes)
+            ended = self.status in (Status.CONVERGED, Status.STALLED, Status.FELL)
+            if ended or (self.status == Status.RUNNING and self.passes >= self._corner_due):
+                self._follow_corner(max_passes, tolerance)
         # With a prior, a narrow state at a proper mode is what the prior allows.
         if self.usable and self.engine.spikes_collapse:
             self.collapse = self.engine.watch.spike(self.engine.problem, self.values, self.point.expectation.context)
             self.status = self.status if self.collapse is None else Status.COLLAPSED
+
+    def _follow_corner(self, max_passes: int, tolerance: float) -> None:
+        """EM stops on a corner, or crawls along it."""
+        problem, x, self._corner_due = self.engine.problem, self.point.x, 2 * self.passes
+        if problem.smooth:
+            return
+        size = np.maximum(np.abs(x), np.abs(x - self.space.to_coordinates(self.path[0])) + 1e-6)
+        if on_corner(problem, x, size, self.point.expectation.context):
+            corner = summit(problem, x, size, min(max_passes - self.passes - 1, _CORNER_PASSES * len(x)), tolerance)
+            self.passes += corner.passes
+            self.status = Status.OUT_OF_PASSES if self.passes + 1 >= max_passes else Status.STALLED
+            if corner.reached:
+                self.status, self.distance = Status.CONVERGED, tolerance
+            self._accept(self._evaluated(corner.values))
 
     def _direction(self) -> np.ndarray | None:
         if not self._remembered or len(self.path) <= _PLAIN_STEPS:

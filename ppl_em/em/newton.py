@@ -71,6 +71,8 @@ class Newton:
         for fresh in (self._root is None or not np.array_equal(free, self._free), True):  # type: ignore[arg-type]
             if fresh:
                 matrix, self.scale = probe(lambda x: at(x).gradient, here.x, self.scale)
+                # A straight slope has no curvature to size a step, so it gets one that should gain about a unit.
+                np.fill_diagonal(matrix, np.where(matrix.diagonal() == 0, here.gradient**2, matrix.diagonal()))
                 self._root, self._free = inverse_root(matrix), free
             assert self._root is not None
             root = self._root

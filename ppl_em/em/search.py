@@ -11,6 +11,7 @@ from ppl_em.em.collapse import Watch
 from ppl_em.em.m_step import MStep
 from ppl_em.em.starts import Starts
 from ppl_em.likelihood.problem import Problem
+from ppl_em.progress import stage
 
 MAX_PASSES = 10_000
 FEWEST_STARTS, MOST_STARTS = 16, 240
@@ -108,10 +109,12 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
     if all(part.states == 1 for part in engine.problem.parts):
         count = 1 if count is None and not m_step.has_numerical else count
         fewest = FEWEST_STARTS if m_step.general.sum() > 2 else _FEWEST_WITH_NO_LATENT
-    while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work):
-        ends.append(Climb(engine, starts.draw(len(ends))))
-        ends[-1].run(max_passes, _LOOSE)
-        work += ends[-1].passes * engine.problem.cost * (4 if engine.m_step.has_numerical else 1)
+    with stage("EM's starts", count) as report:
+        while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work):
+            ends.append(Climb(engine, starts.draw(len(ends))))
+            ends[-1].run(max_passes, _LOOSE)
+            work += ends[-1].passes * engine.problem.cost * (4 if engine.m_step.has_numerical else 1)
+            report(len(ends))
     return ends
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_em.algebra.forms import slacks
 from ppl_em.algebra.program import Program
 from ppl_em.compiled import kernel
 from ppl_em.likelihood.evidence import IMPOSSIBLE
@@ -86,6 +87,15 @@ class Problem:
     def cost(self) -> float:
         """Roughly the nanoseconds that a pass takes. It depends on no clock, so results do not either."""
         return 1e5 + 10 * len(self._natural.pairs) + sum(part.cost for part in self.parts)
+
+    @property
+    def smooth(self) -> bool:
+        return self._natural.smooth and (self.prior is None or self.prior.log_density.smooth)
+
+    @cached_property
+    def edges(self) -> Program:
+        """Expressions that must not be negative for the data to be possible in every state."""
+        return Program(slacks(self.space.graph.flatten([part.natural for part in self.parts])))
 
     @cached_property
     def likelihood_terms(self) -> list[Term]:

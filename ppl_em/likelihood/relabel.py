@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
+from ppl_em.likelihood.problem import Problem
 from ppl_em.likelihood.symmetry import Swap
 
 # A draw's labels are in doubt when another labelling is within this squared distance of being as near.
@@ -41,3 +44,18 @@ def relabelled(
         draws, close_calls = aligned(draws, swaps, reference, np.where(scale > 0, scale, np.inf), circular)
         scale = np.where(circular, scale, draws.std(axis=0))
     return draws, close_calls
+
+
+def switched(problem: Problem, reference: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which rows sort the units much as the reference does, but under other labels. This needs no known symmetry."""
+    found, wanted = np.zeros(len(rows), bool), problem.responsibilities(reference)
+    labelled = [
+        (index, part) for index, part in enumerate(problem.parts) if part.latents and part.size > 5 * part.states
+    ]
+    for row, values in enumerate(rows if labelled else ()):
+        shares = problem.responsibilities(values)
+        for index, part in labelled:
+            weights = part.weights if len(part.weights) else None
+            apart = cdist(wanted[index].T, shares[index].T, "sqeuclidean", w=weights) / part.size
+            found[row] |= apart[linear_sum_assignment(apart)].sum() < 0.5 * apart.trace() - 0.01
+    return found

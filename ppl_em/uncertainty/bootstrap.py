@@ -1,14 +1,15 @@
-"""Refit on resampled or simulated data, from the estimate and under its labels."""
+"""Refit on resampled or simulated data, from the estimate and from any further starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from ppl_em.em.climb import Climb, Engine, Status
-from ppl_em.em.search import MAX_PASSES, engine_for
+from ppl_em.em.search import MAX_PASSES, SAME, engine_for, search, starts_for
 from ppl_em.likelihood.latents.choice import Choice
 from ppl_em.likelihood.problem import Problem
+from ppl_em.progress import reporting_to
 
 FEWEST_CASES = 10
 # A state with less weight than this has lost all its units.
@@ -32,12 +33,17 @@ def _empty_states(problem: Problem, values: np.ndarray) -> int:
 
 
 def replicates(
-    engine: Engine, values: np.ndarray, simulate: Simulate | None, generators: list[np.random.Generator]
+    engine: Engine,
+    values: np.ndarray,
+    simulate: Simulate | None,
+    starts: int,
+    generators: Iterable[np.random.Generator],
 ) -> np.ndarray:
     """A row of values for each generator; NaN where EM collapsed, emptied a state or did not converge."""
-    rows, empty = np.full((len(generators), len(values)), np.nan), _empty_states(engine.problem, values)
-    with np.errstate(all="ignore"):
-        for row, rng in zip(rows, generators, strict=True):
+    rows, empty = [], _empty_states(engine.problem, values)
+    for rng in generators:
+        with np.errstate(all="ignore"), reporting_to(None):
+            rows.append(row := np.full(len(values), np.nan))
             if simulate is None:
                 own = replace(engine, problem=engine.problem.resampled(rng))
             elif (problem := simulate(values, rng)) is not None:
@@ -46,6 +52,12 @@ def replicates(
                 continue
             climb = Climb(own, values)
             climb.run(MAX_PASSES, 1e-8)
+            if starts > 1:
+                other = search(own, starts_for(own, lambda: values, rng), [], starts - 1, MAX_PASSES).best
+                if other.status == Status.CONVERGED and (
+                    climb.status != Status.CONVERGED or other.objective > climb.objective + SAME
+                ):
+                    climb = other
             if climb.status == Status.CONVERGED and _empty_states(own.problem, climb.values) <= empty:
                 row[:] = climb.values
-    return rows
+    return np.reshape(rows, (-1, len(values)))

@@ -19,7 +19,9 @@ from ppl_em.likelihood.problem import Problem
 # The penalty's standard deviation, as a share of the quantity's scale.
 _STIFFNESS = 0.2
 _DOUBLINGS = 40
-_PASSES = 1000
+# A corner holds a quantity against a weak pull, as only the edge of its support does against a strong one.
+_STUCK_FROM = 500
+_PASSES = 3000
 
 
 class _Lost(Exception):
@@ -29,9 +31,11 @@ class _Lost(Exception):
 class Profile:
     """`scale` is a rough size for the quantity's uncertainty."""
 
-    def __init__(self, engine: Engine, values: np.ndarray, height: float, quantity: Symbolic, scale: float) -> None:
+    def __init__(
+        self, engine: Engine, values: np.ndarray, height: float, quantity: Symbolic, scale: float, retries: int = 3
+    ) -> None:
         self._engine, self._height, self._quantity, self._scale = engine, height, quantity, scale
-        self._program = Program(quantity[None])
+        self._program, self._retries = Program(quantity[None]), retries
         self._centre = float(self._program(values)[0])
         self._m_step = MStep(self._pulled(0.0))
         # For each target, in scales from the estimate: the values reached, and the signed root of twice the drop.
@@ -61,6 +65,11 @@ class Profile:
     def _value(self, target: float) -> float:
         return float(self._program(self._points[target][0])[0])
 
+    def _stiffer(self) -> "Profile":
+        """Where the profile bends the wrong way, a weak pull leaps over part of it."""
+        values = self._points[0.0][0]
+        return Profile(self._engine, values, self._height, self._quantity, self._scale / 20, self._retries - 1)
+
     def bound(self, deviate: float) -> float:
         """The end at this Normal deviate: the edge of the support if it comes first, and NaN if EM loses its way."""
         inner, outer = 0.0, 0.6 * deviate
@@ -68,9 +77,10 @@ class Profile:
             for _ in range(_DOUBLINGS):
                 if self._root(outer) > abs(deviate):
                     target = brentq(lambda t: self._root(t) - abs(deviate), inner, outer, xtol=1e-9, rtol=1e-9)
-                    self._root(target)
-                    return self._value(target)
-                if abs(self._value(outer) - self._value(inner)) < 1e-7 * self._scale:
+                    if abs(self._root(target) - abs(deviate)) < 1e-4:
+                        return self._value(target)
+                    return self._stiffer().bound(deviate) if self._retries else np.nan
+                if abs(outer) > _STUCK_FROM and abs(self._value(outer) - self._value(inner)) < 1e-7 * self._scale:
                     return self._value(outer)
                 inner, outer = outer, 2 * outer
         except _Lost:

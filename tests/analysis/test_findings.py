@@ -6,7 +6,7 @@ import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from oracle import kinds, message
-from ppl_em.models import four_outcomes, hidden_markov, latent_class, linkage, mixture, three_coins
+from ppl_em.models import four_outcomes, hidden_markov, incomplete_normal, latent_class, linkage, mixture, three_coins
 from scipy import stats
 
 import ppl_em
@@ -97,12 +97,36 @@ def test_scripts_that_never_look_are_warned():
         ppl_em.fit_em(coins(1))
 
 
-def test_a_large_model_warns_when_its_estimates_are_read():
+@pytest.mark.parametrize("tosses", [1, 3])
+def test_a_large_model_warns_when_its_estimates_are_read(tosses, recwarn):
+    """Each of 200 groups has two coins of its own."""
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(200), 100)
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("a", shape=110) + pm.Normal("b"), 1, observed=evenly([0], 110))
-    fit = ppl_em.fit_em(model)
-    with pytest.warns(ppl_em.EstimateWarning, match="not identified"):
-        assert fit.estimates["a"].size == 110
+        z = pm.Bernoulli("z", 0.3, shape=len(group))
+        heads = rng.binomial(tosses, np.where(rng.random(len(group)) < 0.3, 0.9, 0.2))
+        pm.Binomial("y", tosses, pm.Beta("p", 1, 1, shape=(200, 2))[group, z], observed=heads)
+    assert ppl_em.fit_em(model, init={"p": [0.2, 0.9]}).estimates["p"].size == 400
+    assert any("not identified: the start decides p[0, 0]" in str(w.message) for w in recwarn) == (tosses == 1)
+
+
+@pytest.mark.parametrize(("kind", "misfits"), [("sound", False), ("bent", True)])
+def test_a_table_with_gaps_in_every_column_is_checked(kind, misfits):
+    rng = np.random.default_rng(0)
+    y = rng.multivariate_normal(np.zeros(3), 0.7 + 0.3 * np.eye(3), 1500)
+    y[:, 1] = np.exp(y[:, 1]) if kind == "bent" else y[:, 1]
+    # Which cells go missing depends on the one that stays.
+    kept = rng.integers(3, size=len(y))
+    y[(y[np.arange(len(y)), kept] > 0.3)[:, None] & (np.arange(3) == (kept[:, None] + 1) % 3)] = np.nan
+    comparison = ppl_em.compare(incomplete_normal.model(pd.DataFrame(y, columns=list("abc"))), draws=100)
+    assert len(comparison.predictive) >= 15 and ("poor_fit" in kinds(comparison)) == misfits
+
+
+@pytest.mark.parametrize(("centres", "switches"), [([0, 1.2], True), ([0, 6], False)])
+def test_switching_that_no_relabelling_may_undo_is_reported(centres, switches):
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", pm.Beta("share", 5, 5.5), shape=60)
+        pm.Normal("y", pm.Normal("mu", 1, 3, shape=2)[z], 1, observed=evenly(centres, 30))
+    assert ("have the states under other labels" in message(ppl_em.compare(model), "ambiguous_labels")) == switches
 
 
 def test_weak_and_local_singularity_are_not_structural():

@@ -76,6 +76,10 @@ def test_separate_modes_are_weighed():
     comparison = ppl_em.compare(model)
     assert "2 separate modes" in message(comparison, "multimodal")
     assert float((comparison.posterior["posterior"]["mu"] > 0).mean()) == pytest.approx(1 / (1 + np.exp(-1)), abs=0.03)
+    by_mode = comparison.modes.xs("mu", level="quantity")
+    assert_allclose(by_mode["mass"], np.array([1, np.exp(-1)]) / (1 + np.exp(-1)), atol=0.01)
+    assert_allclose(by_mode["mean"], [10, -10], atol=0.2)
+    assert (by_mode["sd"] < 0.5).all()
 
 
 def test_a_strong_prior_is_blamed():

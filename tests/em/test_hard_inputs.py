@@ -1,6 +1,5 @@
 """Kinds of input on which EM software is known to fail."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -314,11 +313,23 @@ def test_state_order_is_the_same_for_every_seed():
         assert (np.diff(ppl_em.fit_em(normals(y, 3), seed=seed).estimates["mu"]) > 0).all()
 
 
-def test_a_support_that_depends_on_a_parameter_gives_no_false_estimate():
-    y = np.random.default_rng(0).uniform(0, 3, 50)
+@pytest.mark.parametrize("unsupported", [pm.Truncated, pm.Censored])
+def test_an_unsupported_limit_is_refused(unsupported):
     with pm.Model() as model:
-        pm.Uniform("y", 0, pm.HalfNormal("top", 10), observed=y)
-    with warnings.catch_warnings(action="ignore"):
-        fit = ppl_em.fit_em(model)
-    assert np.isnan(fit.standard_errors["top"]) and fit.findings
-    assert not fit.converged or float(fit.estimates["top"]) == pytest.approx(y.max(), abs=1e-6)
+        no_tail_area = pm.VonMises.dist(pm.Normal("mu"), 2)
+        try:
+            unsupported("y", no_tail_area, lower=0.5, upper=None, observed=[0.5, 0.7, 1.2])
+        except NotImplementedError:
+            # PyMC itself refuses this one, and takes one that it can only draw from.
+            assert unsupported is pm.Truncated
+            pm.CustomDist("y", model["mu"], random=lambda mu, rng, size: rng.normal(mu, 1, size), observed=[0.7, 1.2])
+    with pytest.raises(ppl_em.ModelError, match="`y` has no log density"):
+        ppl_em.fit_em(model)
+
+
+@pytest.mark.parametrize("kind", [pm.Truncated, pm.Censored])
+def test_a_value_past_a_declared_limit_is_refused(kind):
+    with pm.Model() as model:
+        kind("y", pm.Normal.dist(pm.Normal("mu"), 1), lower=0.5, upper=None, observed=[0.7, 0.2, 1.2])
+    with pytest.raises(ppl_em.DataError, match=r"`y\[1\]` is 0.2"):
+        ppl_em.fit_em(model)

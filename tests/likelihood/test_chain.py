@@ -123,7 +123,8 @@ def test_a_sparse_prior_gives_no_nan():
 
 def test_an_empty_state_stays_finite_and_is_flagged():
     start = {"initial": np.ones(3) / 3, "transition": np.ones((3, 3)) / 3, "mu": [-1, 1, 1000], "sigma": 1}
-    fit = ppl_em.fit_em(hmm(np.random.default_rng(8).normal(size=200), states=3), init=start)
+    with pytest.warns(ppl_em.EstimateWarning, match="State 2 of `z` is empty"):
+        fit = ppl_em.fit_em(hmm(np.random.default_rng(8).normal(size=200), states=3), init=start)
     assert all(np.isfinite(array).all() for array in fit.estimates.values())
     assert_allclose(fit.estimates["transition"].sum("next_state"), 1)
     assert "State 2 of `z` is empty" in message(fit, "degenerate")
@@ -173,3 +174,15 @@ def test_a_partly_observed_chain_keeps_its_known_states():
     paths, joint = all_paths(y, **(AT | {"sigma": AT["sigma"][[0, 0]]}))
     exact = logsumexp(joint[(paths == known).filled(True).all(axis=1)])
     assert_allclose([read(model).problem.expect(AT["mu"]).loglik, marginal_loglik(model, {"mu": AT["mu"]})], exact)
+
+
+def test_drawn_paths_follow_the_joint_posterior():
+    y = np.array([0.3, np.nan, 2.0, 1.4])
+    at = {"initial": [0.3, 0.7], "transition": [[0.8, 0.2], [0.4, 0.6]], "mu": [0.0, 2.0], "sigma": [1.0, 1.0]}
+    reading, paths = read(hmm(y)), np.indices((2,) * 4).reshape(4, -1).T
+    exact = np.take(at["initial"], paths[:, 0]) * np.array(at["transition"])[paths[:, :-1], paths[:, 1:]].prod(axis=1)
+    exact *= np.exp(-0.5 * np.nansum((y - 2 * paths) ** 2, axis=1))
+    (chain,), (coefficients,) = reading.problem.parts, reading.problem.coefficients(flat(reading, at))
+    rng = np.random.default_rng(0)
+    drawn = [chain.drawn_states(coefficients, rng) @ [8, 4, 2, 1] for _ in range(4000)]
+    assert_allclose(np.bincount(drawn, minlength=16) / 4000, exact / exact.sum(), atol=0.03)

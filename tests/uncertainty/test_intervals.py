@@ -75,6 +75,16 @@ def test_what_is_not_identified_gets_its_whole_range_or_nothing():
     assert bootstrap["pi"].isnull().all() and bootstrap["heads"].notnull().all()
 
 
+def test_replicates_from_random_starts_are_aligned(monkeypatch):
+    # With no margin to beat, every replicate is the one from its random start.
+    monkeypatch.setattr("ppl_em.uncertainty.bootstrap.SAME", -np.inf)
+    found = two_groups(100).intervals("bootstrap", replicates=200, starts=2)
+    assert_allclose(found["mu"].diff("bound") / 3.92, 0.1, atol=0.03)
+    with pytest.warns(ppl_em.EstimateWarning, match=r"Of 200 bootstrap replicates, \d+ failed"):
+        found = two_groups(4).intervals("bootstrap", replicates=200, starts=2)
+    assert found.attrs["failed"] > 10
+
+
 @pytest.mark.parametrize("kind", ["case", "parametric"])
 def test_the_bootstrap_keeps_the_labels(kind):
     found = two_groups(100).intervals("bootstrap", kind=kind, replicates=200)

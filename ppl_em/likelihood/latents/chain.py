@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from ppl_em.algebra.symbolic import Symbolic
-from ppl_em.likelihood.evidence import BLOCK
+from ppl_em.likelihood.evidence import BLOCK, IMPOSSIBLE
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.categorical import Categorical
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part
-from ppl_em.likelihood.latents.recursions import Moves, forward_backward, viterbi
+from ppl_em.likelihood.latents.recursions import Moves, drawn_path, forward_backward, viterbi
 
 # Filtered probabilities held at once. A longer chain keeps checkpoints, and filters each stretch again.
 HELD = 1 << 22
@@ -75,8 +75,15 @@ class Chain(Part):
         np.add.at(counts, self.move[into], responsibilities[into - 1, :, None] * responsibilities[into, None, :])
         self._add_moves(np.where(self.factors[-1].arguments[0].numbers == 0, 0, counts), expected)
 
+    def _moves_in_logs(self, at: Coefficients) -> Moves:
+        return Moves(self.move, self.log_transition(at), True, np.zeros(self.states))
+
     def most_likely_path(self, at: Coefficients) -> np.ndarray:
-        return viterbi(self.design, *at, Moves(self.move, self.log_transition(at), True, np.zeros(self.states)))
+        return viterbi(self.design, *at, self._moves_in_logs(at))
+
+    def drawn_states(self, at: Coefficients, rng: np.random.Generator) -> np.ndarray:
+        evidence = np.ascontiguousarray(np.maximum(self.log_evidence(at), IMPOSSIBLE).T)
+        return drawn_path(self._moves_in_logs(at), evidence, rng.gumbel(size=(self.units, self.states)))
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """Stretches from all along the chain. Where one begins, every state is as likely as any other."""

@@ -46,6 +46,10 @@ class Choice(Part):
             pointwise = log_sum(evidence)
             return pointwise, np.nan_to_num(np.exp(evidence - pointwise[:, None]))
 
+    def drawn_states(self, at: Coefficients, rng: np.random.Generator) -> np.ndarray:
+        evidence = self.for_users(self.log_evidence(at))
+        return (evidence + rng.gumbel(size=evidence.shape)).argmax(axis=1)
+
     def resampled(self, rng: np.random.Generator) -> Self:
         """As many cases again, drawn with replacement."""
         part = copy(self)

@@ -214,6 +214,10 @@ class Part(ABC):
         """Each distinct unit's share of the log likelihood, less `constants`, and its responsibilities."""
 
     @abstractmethod
+    def drawn_states(self, at: Coefficients, rng: np.random.Generator) -> np.ndarray:
+        """A state for each of the user's units, drawn jointly given the data."""
+
+    @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """A smaller part with about `size` units, to screen starts on."""
 

@@ -223,3 +223,18 @@ def viterbi(design: Design, natural: np.ndarray, anchors: np.ndarray, moves: Mov
     for step in range(steps - 1, 0, -1):
         path[step - 1] = came_from[step, path[step]]
     return path
+
+
+@kernel
+def drawn_path(moves: Moves, evidence: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Filter forwards, then draw backwards. `evidence` is (states, steps), and `noise` Gumbel (steps, states)."""
+    steps, states = noise.shape
+    filtered, path = np.zeros((steps + 1, states)), np.zeros(steps, np.int64)
+    _filter_in_logs(moves, np.int64(0), steps, evidence, filtered, np.empty(steps))
+    for t in range(steps - 1, -1, -1):
+        group, top = moves.group[t + 1] if t + 1 < steps else -1, -np.inf
+        for j in range(states):
+            score = filtered[t + 1, j] + noise[t, j] + (moves.matrices[group, j, path[t + 1]] if group >= 0 else 0.0)
+            if score > top:
+                top, path[t] = score, j
+    return path
