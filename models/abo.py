@@ -8,30 +8,38 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from ppl_em import DataError, Merged, columns
+from ppl_em import Merged, columns
 
 GROUPS = ["A", "B", "AB", "O"]
 
 
-def model(data: pd.DataFrame, *, phenotype: str = "phenotype") -> pm.Model:
+def _counts(data: pd.DataFrame, phenotype: str | None) -> np.ndarray:
+    """The number of people in each group."""
+    if phenotype is None and not columns.has(data, "phenotype"):
+        if len(data) == 1 and len(data.columns) > 1:
+            return columns.table_of(data[[columns.find(data, group) for group in GROUPS]], 4)
+        if len(data.columns) == 1 and pd.api.types.is_numeric_dtype(data.iloc[:, 0]):
+            return columns.table_of(data, 4)
+    phenotype = phenotype or (data.columns[0] if len(data.columns) == 1 else "phenotype")
+    codes, labels = columns.levels(data, phenotype)
+    groups = pd.Index(GROUPS).get_indexer([label.upper() for label in labels])[codes]
+    columns.refuse(data[columns.find(data, phenotype)], groups < 0, "A, B, AB or O")
+    # A table with one row for each group holds counts, whatever their column is called.
+    if columns.has(data, "count") or (len(data) == len(labels) and len(data.columns) > 1):
+        counted = columns.single(data, "count" if columns.has(data, "count") else None, "weights", [phenotype])
+        return np.bincount(groups, columns.counts(data, counted), 4).astype(int)
+    return np.bincount(groups, minlength=4)
+
+
+def model(data: pd.DataFrame, *, phenotype: str | None = None) -> pm.Model:
     """
     Parameters
     ----------
     phenotype
-        The column of blood groups. A row is one person, unless it has a count beside it.
+        The column of blood groups, `phenotype` by default. A row is one person, unless it has a count beside it.
+        Four counts alone are those of A, B, AB and O.
     """
-    codes, labels = columns.levels(data, phenotype)
-    if unknown := [label for label in labels if label.upper() not in GROUPS]:
-        raise DataError(f"The column `{phenotype}` holds {unknown[0]!r}, where A, B, AB or O is needed.")
-    # A table with one row for each group holds counts, whatever their column is called.
-    is_table = columns.has(data, "count") or (len(data) == len(labels) and len(data.columns) > 1)
-    counted = (
-        columns.single(data, "count" if columns.has(data, "count") else None, "weights", [phenotype])
-        if is_table
-        else None
-    )
-    people = columns.counts(data, counted) if counted else None
-    counts = np.bincount(np.array([GROUPS.index(label.upper()) for label in labels])[codes], people, 4).astype(int)
+    counts = _counts(data, phenotype)
     coords = {"allele": ["A", "B", "O"], "genotype": ["AA", "AO", "BB", "BO", "AB", "OO"], "group": GROUPS}
     with pm.Model(coords=coords) as abo:
         frequency = pm.Dirichlet("frequency", np.ones(3), dims="allele")

@@ -18,14 +18,14 @@ def model(
     Parameters
     ----------
     columns
-        The items, as numbers or text; all but the covariates by default.
+        The items, as numbers or text; by default, every column with 2 to 20 values that is no covariate.
     classes
         The number of classes.
     covariates
         Columns that predict the class. Their coefficients add up to zero over the classes.
     """
     data = take.with_covariates(data, covariates)
-    items = take.chosen(data, columns, besides=covariates or [])
+    items = take.items(data, columns, besides=covariates or [])
     with pm.Model(coords={"class": state_labels("classes", classes, least=2 if covariates else 1)}) as latent_class:
         if covariates:
             design, terms, size = take.design(data, covariates)

@@ -1,20 +1,47 @@
-"""Find and load model files, and turn their keyword options into command-line options."""
+"""Find, load and call model files."""
 
-import argparse
 import ast
 import inspect
-import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib import import_module, resources, util
 from pathlib import Path
-from types import ModuleType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from types import ModuleType
+from typing import Any
 
 from ppl_em.errors import DataError, ModelError
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    name: str
+    module: ModuleType
+
+    @property
+    def path(self) -> str:
+        return str(self.module.__file__)
+
+    @property
+    def options(self) -> list[inspect.Parameter]:
+        with running(self.path):
+            return _keywords(self.module.model, skip=1)
+
+    def example(self, options: dict[str, Any]) -> Any:
+        """The file's example data, given those of the model's options that `example` takes too."""
+        if not hasattr(self.module, "example"):
+            raise DataError("This model file has no `example()` data. Give it a table with `--data FILE`.")
+        with running(self.path):
+            wanted = {option.name for option in _keywords(self.module.example, skip=0)}
+            return self.module.example(**{name: value for name, value in options.items() if name in wanted})
+
+
+def _keywords(function: Callable[..., Any], skip: int) -> list[inspect.Parameter]:
+    parameters = list(inspect.signature(function, eval_str=True).parameters.values())[skip:]
+    return [p for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
 def catalogue() -> dict[str, str]:
@@ -29,9 +56,10 @@ def catalogue() -> dict[str, str]:
 
 @contextmanager
 def running(module_path: str) -> Iterator[None]:
-    """Report an exception in a model file with its line, and no traceback."""
+    """Report an exception in a model file with its line, and keep what the file prints out of the results."""
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     except (ModelError, DataError):
         raise
     except Exception as error:
@@ -40,16 +68,17 @@ def running(module_path: str) -> Iterator[None]:
         raise ModelError(f"The model file failed ({where}): {type(error).__name__}: {error}") from error
 
 
-def load(name: str) -> ModuleType:
+def load(name: str) -> ModelFile:
     shipped, path = catalogue(), Path(name).resolve()
     if name in shipped:
-        return import_module(f"ppl_em.models.{name}")
+        return ModelFile(name, import_module(f"ppl_em.models.{name}"))
     if (
         not path.is_file()
         or (spec := util.spec_from_file_location(f"ppl_em_user_{path.stem}", path)) is None
         or spec.loader is None
     ):
-        guess = "".join(f" Did you mean `{close}`?" for close in get_close_matches(name, shipped, 1))
+        known = [*shipped, *map(str, Path(name).parent.glob("*.py"))]
+        guess = "".join(f" Did you mean `{close}`?" for close in get_close_matches(name, known, 1))
         raise ModelError(
             f"`{name}` is neither a shipped model nor a Python file.{guess} `ppl-em list` shows the models."
         )
@@ -60,61 +89,6 @@ def load(name: str) -> ModuleType:
         spec.loader.exec_module(module)
     if not callable(getattr(module, "model", None)):
         raise ModelError(f"{path.name} defines no function `model`. Add `def model(data): ...`, returning a pm.Model.")
-    return module
-
-
-def options_of(function: Callable[..., Any], skip: int = 1) -> list[inspect.Parameter]:
-    parameters = list(inspect.signature(function, eval_str=True).parameters.values())[skip:]
-    return [p for p in parameters if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)]
-
-
-def add_options(parser: argparse.ArgumentParser, function: Callable[..., Any]) -> None:
-    """Each option's help is its entry in the function's numpydoc docstring."""
-    group = parser.add_argument_group("options of this model")
-    described = dict(re.findall(r"^(\w+).*\n((?: {4}.+\n?)+)", inspect.getdoc(function) or "", re.MULTILINE))
-    for option in options_of(function):
-        required = option.default is option.empty
-        text = " ".join(described.get(option.name, "").split()) + (
-            "" if required or option.default is None else f" (default: {option.default})"
-        )
-        try:
-            group.add_argument(
-                f"--{option.name.replace('_', '-')}",
-                dest=f"model.{option.name}",
-                required=required,
-                default=argparse.SUPPRESS,
-                help=text.replace("%", "%%"),
-                **_parsing(option),
-            )
-        except argparse.ArgumentError as error:
-            raise ModelError(
-                f"The model's option `{option.name}` has the name of one of the command's own. Rename it."
-            ) from error
-
-
-def _parsing(option: inspect.Parameter) -> dict[str, Any]:
-    kind = option.annotation
-    if kind is option.empty:
-        kind = str if option.default in (None, option.empty) else type(option.default)
-    if get_origin(kind) in (Union, UnionType):
-        members = [member for member in get_args(kind) if member is not type(None)]
-        kind = next((member for member in members if get_origin(member) not in (None, Literal)), members[0])
-    if kind is bool:
-        return {"action": argparse.BooleanOptionalAction}
-    if get_origin(kind) is Literal:
-        return {"choices": get_args(kind), "type": type(get_args(kind)[0])}
-    if kind in (list, tuple) or get_origin(kind) is not None:
-        examples = option.default if isinstance(option.default, list | tuple) and option.default else [""]
-        return {"nargs": "*", "action": _Items, "const": (get_args(kind) or [type(examples[0])])[0], "metavar": "NAME"}
-    return {"type": kind if kind in (int, float, Path) else str, "metavar": "N" if kind is int else option.name.upper()}
-
-
-class _Items(argparse.Action):
-    """A list, with spaces or commas between its items."""
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
-        try:
-            items = [self.const(item.strip()) for value in values for item in value.split(",") if item.strip()]
-        except ValueError as error:
-            raise argparse.ArgumentError(self, str(error)) from error
-        setattr(namespace, self.dest, getattr(namespace, self.dest, []) + items)
+    # A worker process could not import the file by this name.
+    import_module("cloudpickle").register_pickle_by_value(module)
+    return ModelFile(path.stem, module)

@@ -1,9 +1,12 @@
+import io
 import json
+import shlex
 import subprocess
 import sys
 import textwrap
 
 import numpy as np
+import openpyxl
 import pytest
 from oracle import REFERENCE, needs_reference
 
@@ -31,21 +34,20 @@ def run(capsys, tmp_path, monkeypatch):
     (tmp_path / "own.py").write_text(textwrap.dedent(OWN_MODEL))
 
     def run(line):
-        try:
-            status = main(line.split())
-        except SystemExit as exit:
-            status = exit.code
-        return status, *capsys.readouterr()
+        return main(shlex.split(line)), *capsys.readouterr()
 
     return run
 
 
-def test_list_shows_every_model_without_loading_pymc():
-    code = "import sys; from ppl_em.cli.main import main; main(['list']); assert 'pymc' not in sys.modules"
+def test_list_and_help_load_nothing_heavy():
+    code = """if True:
+        import sys
+        from ppl_em.cli.main import main
+        assert [main(words) for words in (["list"], ["--help"], ["compare", "--help"])] == [0, 0, 0]
+        assert not {"pymc", "pandas", "numba", "numpy"} & set(sys.modules)
+    """
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert {"four_outcomes", "linkage", "three_coins", "mixture", "hidden_markov"} < {
-        line.split()[0] for line in shown.splitlines()
-    }
+    assert {"four_outcomes", "linkage", "three_coins", "mixture", "hidden_markov", "Examples:"} < set(shown.split())
 
 
 def test_fit_prints_a_table_and_findings(run):
@@ -83,13 +85,57 @@ def test_counts_under_another_name(run, tmp_path, options):
     assert json.loads(run(f"fit abo --data table.csv --json {options}")[1])["loglik"] == pytest.approx(-8.37263085)
 
 
-@pytest.mark.parametrize(
-    "text", ["x;g\n1.5;a\n2.25;b\n", "x;g\n1,5;a\n2,25;b\n", "x\n1,5\n2,25\n", "\ufeffX \tg\r\n1.5\ta\r\n2.25\tb"]
-)
-def test_dialects(run, tmp_path, text):
-    (tmp_path / "table.csv").write_bytes(text.encode())
-    record = json.loads(run("fit mixture --data table.csv --columns x --components 1 --json")[1])
+def test_standard_input(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("X ;g\r\n1,5;a\r\n2,25;b".encode("utf-16"))))
+    record = json.loads(run("fit mixture --data - --columns x --components 1 --json")[1])
     assert record["estimates"]["mu"] == pytest.approx([1.875])
+
+
+@pytest.mark.parametrize(
+    ("line", "loglik"),
+    [
+        ("three_coins --data H,T,H", np.log(4 / 27)),
+        ("three_coins --data 'h t h'", np.log(4 / 27)),
+        ("--values 1 0 1 three_coins", np.log(4 / 27)),
+        ("abo --values 186 38 13 284", -8.37263085),
+        ("abo --data O=284,A=186,B=38,AB=13", -8.37263085),
+        ("mixture --components 1 --values -1 1", -1 - np.log(2 * np.pi)),
+    ],
+)
+def test_typed_values(run, line, loglik):
+    assert json.loads(run(f"fit --json {line}")[1])["loglik"] == pytest.approx(loglik)
+
+
+@pytest.mark.parametrize(("kinds", "expected"), [("any", 3), ("boundary,poor_fit", 3), ("", 3), ("boundary skewed", 0)])
+def test_failing_on_findings_comes_after_the_results(run, tmp_path, kinds, expected):
+    status, out, err = run(f"fit four_outcomes --data 125,18,20,34 --fail-on {kinds} --json --out kept")
+    assert status == expected and ("poor_fit" in err) == bool(expected)
+    assert json.loads(out) == json.loads((tmp_path / "kept" / "fit.json").read_text())
+    assert json.loads(out)["estimates"]["theta"] == pytest.approx(0.3735, abs=1e-4)
+
+
+def test_a_survey_in_a_spreadsheet_becomes_a_report(run, tmp_path):
+    rng, book = np.random.default_rng(0), openpyxl.Workbook()
+    for row in (["Member survey"], [], ["Respondent ID", "Timestamp", "Votes", "Gives", "Helps", "Signs", "Comments"]):
+        book.active.append(row)
+    for number in range(300):
+        answers = np.where(rng.random(4) < (0.9 if number < 90 else 0.1), "Yes", "No ").tolist()
+        answers[0] = None if number % 25 == 0 else answers[0]
+        book.active.append([f"R{number}", "2024-03-01 10:00", *answers, "Too long" if number % 40 == 0 else None])
+    book.save(tmp_path / "survey.xlsx")
+    status, out, err = run("compare latent_class --data survey.xlsx --draws 200 --chains 2 --json")
+    record, page = json.loads(out), (tmp_path / "reports" / "latent_class" / "report.html").read_text()
+    assert status == 0 and sorted(record["estimates"]["share"]) == pytest.approx([0.3, 0.7], abs=0.04)
+    assert set(record["estimates"]) == {"share", "p_Votes", "p_Gives", "p_Helps", "p_Signs"}
+    for left_out in ("Member survey", "Respondent ID", "Timestamp", "Comments"):
+        assert err.count(left_out) == 1 and left_out in page
+
+
+def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
+    (tmp_path / "t.csv").write_text("q\x1b[2J,id\x9b\n" + "[red]a\x07,1\nb,2\n" * 3, encoding="utf-8")
+    for options in ("--explain --classes 1", "--columns absent"):
+        shown = "".join(run(f"fit latent_class --data t.csv --encoding utf-8 {options}")[1:])
+        assert r"q\x1b[2J" in shown and not set("\x1b\x07\x9b") & set(shown)
 
 
 def test_an_empty_row_is_nothing_or_a_gap(run, tmp_path):
@@ -106,7 +152,7 @@ def test_an_empty_row_is_nothing_or_a_gap(run, tmp_path):
 def test_rows_with_no_covariate_are_left_out_aloud(run, tmp_path):
     (tmp_path / "line.csv").write_text("x,y\n1,2.1\n,5\n2,3.9\n3,6.2\n4,7.9\n")
     status, out, err = run("fit regression_mixture --data line.csv --components 1 --json")
-    assert status == 0 and "1 of 5 rows are left out, having no value for `x`: rows 2." in err
+    assert status == 0 and "1 of 5 rows are left out, having no value for `x`: row 3." in err
     assert json.loads(out)["estimates"]["coef"][0] == pytest.approx(
         np.polyfit([1, 2, 3, 4], [2.1, 3.9, 6.2, 7.9], 1)[::-1]
     )
@@ -129,25 +175,26 @@ def test_old_faithful(run):
     ("text", "line", "cause"),
     [
         ("", "fit mixtur", "Did you mean `mixture`"),
-        ("", "fit mixture --data absent.csv", "absent.csv"),
+        ("", "fit mixture --data absent.csv", "absent.csv: no such file"),
+        ("", "fit mixture --data valeus.csv", "Did you mean `values.csv`"),
+        ("", "fit --components 2 mixtur", "Did you mean `mixture`"),
+        ("", "fit onw.py", "Did you mean `own.py`"),
+        ("Title\n\nx,y\n1,2\n,\n,3\n2,oops\n3,4\n", "fit regression_mixture --data t", "Row 7 of the column `y`"),
+        ("", "fit abo --data A,B,C", "Row 3 of the column `value` holds 'C'"),
         ("", "fit own.py", "--data"),
         ("", "fit mixture --data values.csv --columns valu", "Did you mean `value`"),
         ("", "fit mixture --components 0", "`components` must be from 1"),
         ("", "fit own.py --data values.csv --column x", "own.py, line 10"),
-        ("", "fit mixture --data values.csv --family poisson", "Row 1 of the column `value`"),
-        ("", "fit mixture --data t", "cannot be read"),
+        ("", "fit mixture --data values.csv --family poisson", "Row 2 of the column `value`"),
+        ("", "fit mixture --data t", "is empty"),
         ("x\n", "fit mixture --data t", "no rows"),
-        ("x\n1\noops\n", "fit mixture --data t", "Row 2 of the column `x` holds 'oops'"),
-        ("x,y\n1,5,2\n2,5,3\n", "fit mixture --data t", "as many cells"),
+        ("x\n1\noops\n", "fit mixture --data t", "Row 3 of the column `x` holds 'oops'"),
+        ("x,y\n1,5,2\n2,5,3\n", "fit mixture --data t", "Row 2 has 3 cells"),
         ("x\n1,500\n2,250\n", "fit mixture --data t", "decimals or thousands"),
         ("125\n18\n20\n34\n", "fit linkage --data t", "Add a header"),
         ("count\n1\n2\n3\n", "fit linkage --data t", "needs 4 counts"),
         ("heads\n1\n5\n", "fit three_coins --data t --tosses 3", "`x[1]` is 5"),
-        (
-            "id,x\n" + "".join(f"{i},{i % 7}\n" for i in range(1, 30)),
-            "fit mixture --data t",
-            "`id` looks like an identifier",
-        ),
+        ("id\n1\n2\n", "fit mixture --data t", "`id` is an identifier"),
         ("x = (", "fit t.py", "SyntaxError"),
         ("x = 1", "fit t.py", "no function `model`"),
         ("def model(data): pass", "fit t.py --data values.csv", "Expected a pm.Model"),

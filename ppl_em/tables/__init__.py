@@ -1,0 +1,1 @@
+"""Tables as people save or type them, read into DataFrames whose index holds the row numbers that they see."""
