@@ -27,6 +27,8 @@ _HOMES = {
     "fit_map": "analysis.posterior",
     "load": "analysis.saved",
     "marginal_model": "reader.reading",
+    "predict": "analysis.predict",
+    "read_table": "tables.reading",
     "sample_posterior": "analysis.posterior",
     "select": "studies.selection",
     "simulate": "studies.simulation",

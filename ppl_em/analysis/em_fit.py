@@ -75,10 +75,7 @@ class EMFit:
         self.problem, self.screening = search.engine.problem, starts.engine.problem
         self.objective = "likelihood" if self.problem.prior is None else "posterior"
         self.loglik = float(search.best.point.expectation.loglik)
-        self.n_parameters, self.n_units = (
-            reading.space.n_free,
-            sum(part.sample_size for part in self.problem.parts),
-        )
+        self.n_parameters, self.n_units = reading.space.n_free, self.problem.sample_size
         self.passes = search.passes
         self.source: Source | None = None
 
@@ -100,6 +97,13 @@ class EMFit:
     @property
     def bic(self) -> float:
         return float(self.n_parameters * np.log(self.n_units) - 2 * self.loglik)
+
+    def _check_in_memory(self, what: str) -> None:
+        if not self.problem.in_memory:
+            raise ModelError(
+                f"{what} needs all the data in memory. On partitions there are `ppl_em.predict`, and Wald's and "
+                "profile intervals."
+            )
 
     def generic_points(self, count: int) -> list[np.ndarray]:
         """Random values in the range of the data. They depend on the seed alone, not on what was asked before."""
@@ -182,11 +186,13 @@ class EMFit:
     @_lazy
     def latent(self) -> xr.Dataset:
         """For each latent, its state probabilities along the last axis or, for a split, its expected counts."""
+        self._check_in_memory("`latent`")
         return latent_expectations(self.reading, self.values)
 
     @_lazy
     def most_likely(self) -> xr.Dataset:
         """For each latent choice its most likely states, and for each chain its Viterbi path."""
+        self._check_in_memory("`most_likely`")
         return most_likely_states(self.reading, self.values)
 
     @_lazy
@@ -304,7 +310,9 @@ class EMFit:
 
     @_lazy
     def goodness_of_fit(self) -> GoodnessOfFit | None:
-        """None unless the data are a table of counts."""
+        """None unless the data are a table of counts, in memory."""
+        if not self.problem.in_memory:
+            return None
         return goodness_of_fit(self.reading.problem, self.values, lambda: self.identifiability.rank)
 
     @_lazy
@@ -356,6 +364,7 @@ class EMFit:
             raise ModelError(f"There are no intervals, because EM did not converge: {self.status}.")
         with computing():
             if method == "bootstrap":
+                self._check_in_memory("The bootstrap")
                 return intervals.bootstrap(self, prob, kind, replicates, starts, jobs, seed)
             return (intervals.wald if method == "wald" else intervals.profile)(self, prob)
 

@@ -17,7 +17,7 @@ from ppl_em.reader.units import Group
 
 
 def explanation(reading: Reading, m_step: MStep, swaps: Sequence[Swap], exact: Sequence[Swap]) -> str:
-    lines = ["Latent structure"]
+    lines = ["Latent structure" + ("" if reading.problem.in_memory else ", in the sample of the partitions")]
     for group, part in zip(reading.layout.groups, reading.problem.parts, strict=True):
         lines += [f"  {_structure(group, part)}", *(f"    {line}" for line in _observations(part))]
     lines.append("Updates in the M step")

@@ -68,7 +68,7 @@ def fit_em(
     for name, count in (("starts", 1 if starts is None else starts), ("max_passes", max_passes)):
         check_count(name, count)
     with computing():
-        reading, source = opened(model, data, weights, options)
+        reading, source = opened(model, data, weights, options, objective)
         given = [] if init is None else [init]
         starts = 1 if starts is None and given else starts
         fit = run_em(reading, objective, np.random.default_rng(seed), given, starts, accelerate, max_passes)

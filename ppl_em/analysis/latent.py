@@ -34,10 +34,14 @@ def latent_expectations(reading: Reading, values: np.ndarray) -> xr.Dataset:
     return xr.Dataset(arrays)
 
 
-def averaged_expectations(reading: Reading, draws: np.ndarray) -> xr.Dataset:
-    """Over evenly spaced draws: up to 400, and fewer if the data are large."""
+def thinned(draws: np.ndarray, cost: float) -> np.ndarray:
+    """Evenly spaced draws: up to 400, and fewer if a pass costs much."""
     flat = draws.reshape(-1, draws.shape[-1])
-    flat = flat[:: -(-len(flat) // int(np.clip(2e9 / reading.problem.cost, 20, 400)))]
+    return flat[:: -(-len(flat) // int(np.clip(2e9 / cost, 20, 400)))]
+
+
+def averaged_expectations(reading: Reading, draws: np.ndarray) -> xr.Dataset:
+    flat = thinned(draws, reading.problem.cost)
     return reduce(operator.add, (latent_expectations(reading, values) for values in flat)) / len(flat)
 
 

@@ -1,10 +1,12 @@
 """A model as a model file's function and a table, which is what it takes to apply it to other rows."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -12,8 +14,9 @@ from pymc.exceptions import ImputationWarning
 
 from ppl_em import columns
 from ppl_em.distributions.markov_chain import MarkovChainRV
-from ppl_em.errors import DataWarning, ModelError, WeightsMismatch
+from ppl_em.errors import DataError, DataWarning, ModelError, WeightsMismatch
 from ppl_em.reader.reading import Reading, read
+from ppl_em.tables.rows import renumbered
 
 _MOST_REPEATED = 10_000_000
 
@@ -29,6 +32,8 @@ class Source:
         The name of the column of frequencies that was taken out of the table, if there was one.
     notices
         What the function said about data that it left out.
+    frame
+        The Dask DataFrame, if the data were one. `table` is then a sample of it.
     """
 
     function: Callable[..., Any]
@@ -36,6 +41,18 @@ class Source:
     table: pd.DataFrame
     weights: str | None = None
     notices: list[str] = field(default_factory=list)
+    frame: Any = None
+
+    def pickled(self, work: Any) -> bytes:
+        """For another process, which may have no way to import the file that holds the function."""
+        module = inspect.getmodule(
+            inspect.unwrap(self.function)
+            if hasattr(self.function, "__wrapped__")
+            else getattr(self.function, "func", self.function)
+        )
+        if module is not None and module.__name__.partition(".")[0] != "ppl_em":
+            cloudpickle.register_pickle_by_value(module)
+        return cloudpickle.dumps(work)
 
     def build(self, rows: pd.DataFrame) -> tuple[Any, list[str]]:
         """The model on any rows, and its notices."""
@@ -43,23 +60,45 @@ class Source:
             warnings.simplefilter("always", DataWarning)
             # Missing cells are summed out, not imputed.
             warnings.simplefilter("ignore", ImputationWarning)
-            model = self.function(rows.reset_index(drop=True), **self.options)
+            model = self.function(renumbered(rows), **self.options)
         for other in (warning for warning in caught if warning.category is not DataWarning):
             warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
         return model, list(dict.fromkeys(str(w.message) for w in caught if w.category is DataWarning))
 
 
+def is_partitioned(data: Any) -> bool:
+    return type(data).__module__.startswith("dask.")
+
+
 def opened(
-    model: Any, data: Any = None, weights: Any = None, options: Mapping[str, Any] | None = None
+    model: Any,
+    data: Any = None,
+    weights: Any = None,
+    options: Mapping[str, Any] | None = None,
+    objective: str | None = None,
 ) -> tuple[Reading, Source | None]:
-    """Read a `pm.Model`, or a model file's function on a table. `weights` may then name a column."""
+    """Read a `pm.Model`, or a model file's function on a table. `weights` may then name a column.
+
+    A Dask DataFrame is taken for a fit by EM alone, which gives its `objective`.
+    """
     if data is None:
         if options:
             raise ModelError("`options` are for a model file's function, so pass that and `data=` too.")
         return read(model, weights), None
     if isinstance(model, pm.Model) or not callable(model):
         raise ModelError("With `data=`, the model must be a function from a table to a pm.Model.")
-    reading, source = _on_table(Source(model, dict(options or {}), data), weights)
+    source = Source(model, dict(options or {}), data)
+    if not is_partitioned(data):
+        reading, source = _on_table(source, weights)
+    elif objective is None:
+        raise DataError(
+            "This needs all the data in memory: the posterior, the MAP and simulations do not run on a Dask DataFrame. "
+            "`fit_em` does, with standard errors. Or take a sample yourself, as with `data.sample(frac=0.01).compute()`."
+        )
+    else:
+        from ppl_em.analysis.partitioned.opening import on_partitions
+
+        reading, source = on_partitions(source, weights, objective == "posterior")
     for notice in source.notices:
         warnings.warn(notice, DataWarning, stacklevel=3)
     return reading, source

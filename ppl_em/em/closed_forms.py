@@ -38,7 +38,11 @@ class ClosedForm(ABC):
         """Get ready to update the claimed values that the mask allows."""
 
     @abstractmethod
-    def update(self, values: np.ndarray, context: np.ndarray) -> None:
+    def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """What the update needs. It is linear in the statistics, so it adds up over any split of the data."""
+
+    @abstractmethod
+    def update(self, values: np.ndarray, sums: np.ndarray) -> None:
         """In place."""
 
 
@@ -79,17 +83,17 @@ class Proportions(ClosedForm):
         self._target, self._exponent, counts = (entry[closed[self.claimed]] for entry in self._entries)
         self._counts = Program(counts)
 
-    def update(self, values: np.ndarray, context: np.ndarray) -> None:
-        _share_out(values, self._target, self._exponent * self._counts(values, context), self.space.atom)
+    def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
+        return np.bincount(self._target, self._exponent * self._counts(values, context), 2 * len(values))
+
+    def update(self, values: np.ndarray, sums: np.ndarray) -> None:
+        _share_out(values, sums, self.space.atom)
 
 
 @kernel
-def _share_out(values: np.ndarray, target: np.ndarray, counts: np.ndarray, atom: np.ndarray) -> None:
-    """Targets past the values' own places count for complements. A sparse prior can make a count negative."""
-    size = len(values)
-    totals, whole = np.zeros(2 * size), np.zeros(size)
-    for i in range(len(target)):
-        totals[target[i]] += counts[i]
+def _share_out(values: np.ndarray, totals: np.ndarray, atom: np.ndarray) -> None:
+    """Totals past the values' own places count for complements. A sparse prior can make a count negative."""
+    size, whole = len(values), np.zeros(len(values))
     for i in range(size):
         whole[atom[i]] += max(totals[i], 0.0) + max(totals[size + i], 0.0)
     for i in range(size):
@@ -115,19 +119,20 @@ class Rates(ClosedForm):
 
     def prepare(self, closed: np.ndarray) -> None:
         keep = closed[self.claimed]
-        self._place, self._program = self.claimed[keep], Program(self._sums[:, keep])
+        self._target = np.concatenate([self.claimed[keep], len(closed) + self.claimed[keep]])
+        self._program = Program(self._sums[:, keep])
 
-    def update(self, values: np.ndarray, context: np.ndarray) -> None:
-        _rescale(values, self._place, self._program(values, context), self._power)
+    def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
+        return np.bincount(self._target, self._program.run(values, context)[0], 2 * len(values))
+
+    def update(self, values: np.ndarray, sums: np.ndarray) -> None:
+        _rescale(values, sums, self._power)
 
 
 @kernel
-def _rescale(values: np.ndarray, place: np.ndarray, sums: np.ndarray, power: np.ndarray) -> None:
+def _rescale(values: np.ndarray, sums: np.ndarray, power: np.ndarray) -> None:
     """Scale each parameter so that the events expected at its rate match those counted."""
-    events, due = np.zeros(len(values)), np.zeros(len(values))
-    for i in range(len(place)):
-        events[place[i]] += sums[0, i]
-        due[place[i]] += sums[1, i]
+    events, due = sums[: len(values)], sums[len(values) :]
     for i in range(len(values)):
         if events[i] > _EMPTY or due[i] > _EMPTY:
             values[i] *= (max(events[i], 0.0) / max(due[i], 0.0)) ** (1 / power[i])
@@ -165,16 +170,25 @@ class Locations(ClosedForm):
         self._runs = np.searchsorted(self._row, np.arange(self._rows + 1))
         self._program = Program(self._program_outputs)
 
-    def update(self, values: np.ndarray, context: np.ndarray) -> None:
+    def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """The score, and then the normal matrix or just its diagonal."""
         sums = self._program(values, context)
         score = np.bincount(self._column, self._coefficient * sums[self._row])
         if self._separate:
-            weight = np.bincount(self._column, self._coefficient**2 * sums[self._rows + self._row])
+            return np.concatenate(
+                [score, np.bincount(self._column, self._coefficient**2 * sums[self._rows + self._row])]
+            )
+        weights = sums[self._rows :]
+        return np.append(
+            score, _normal_matrix(self._pairs, weights, self._runs, self._column, self._coefficient, len(score))
+        )
+
+    def update(self, values: np.ndarray, sums: np.ndarray) -> None:
+        score, weight = sums[: len(self._places)], sums[len(self._places) :]
+        if self._separate:
             values[self._places] += score / np.where(weight > _EMPTY, weight, np.inf)
             return
-        normal = _normal_matrix(
-            self._pairs, sums[self._rows :], self._runs, self._column, self._coefficient, len(score)
-        )
+        normal = weight.reshape(len(score), -1)
         scale = np.where(normal.diagonal() > _EMPTY, normal.diagonal(), np.inf) ** -0.5
         scaled = normal * scale * scale[:, None]
         # A trace of ridge leaves collinear columns where they are, and does not move the fixed point.
@@ -241,8 +255,10 @@ class Covariances(ClosedForm):
         self._program = Program(self._space.graph.flatten(totals))
         self._triangles = [np.tril_indices(round((total.size - 1) ** 0.5)) for total in totals]
 
-    def update(self, values: np.ndarray, context: np.ndarray) -> None:
-        sums = self._program(values, context)
+    def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
+        return self._program(values, context)
+
+    def update(self, values: np.ndarray, sums: np.ndarray) -> None:
         for (places, form, _), lower in zip(self._found, self._triangles, strict=True):
             dimension = lower[0][-1] + 1
             count, scatter, sums = sums[0], sums[1 : 1 + dimension**2], sums[1 + dimension**2 :]

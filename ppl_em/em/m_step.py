@@ -1,6 +1,7 @@
 """Derive the M step: a closed form for each value that has one, and Newton's method for the rest."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class MStep:
     A value has a closed form if every term that holds it is of one kind, and holds it in that kind's form.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, also_numerical: Any = False) -> None:
         self.space = space = problem.space
         terms = [*problem.likelihood_terms, *(problem.prior.terms if problem.prior else ())]
         by_kind = {kind: [term for term in terms if isinstance(term, kind)] for kind in CLOSED_FORMS}
@@ -36,7 +37,12 @@ class MStep:
             for general in (False, True)
         ]
         numerical, general = (forms.parameters_of(space.graph.flatten(own)) for own in arguments)
-        spoiled = [numerical, general, np.flatnonzero(claims > 1), *(update.spoiled for update in updates)]
+        spoiled = [
+            numerical,
+            general,
+            np.flatnonzero((claims > 1) | also_numerical),
+            *(update.spoiled for update in updates),
+        ]
         self.numerical, self.general = space.tied_to(np.concatenate(spoiled)), space.tied_to(general)
         self.updates = [update for update in updates if not self.numerical[update.claimed].all()]
         for update in self.updates:
@@ -47,7 +53,7 @@ class MStep:
         space, moves, memory.shortfall = problem.space, self.numerical, 0.0
         for update in self.updates:
             updated = values.copy()
-            update.update(updated, context)
+            update.update(updated, problem.summed(update, self.numerical, values, context))
             updated = space.clipped(updated)
             if space.slack is None or space.allows(updated) or not np.isfinite(updated).all():
                 values = updated

@@ -67,7 +67,8 @@ def engine_for(problem: Problem, accelerate: bool = True) -> Engine:
 
 def starts_for(engine: Engine, centre: Callable[[], np.ndarray], rng: np.random.Generator) -> Starts:
     """Starts for a problem, drawn from a sample of its units if it has many."""
-    if sum(part.units for part in engine.problem.parts) > _LARGE and not _grows_with_data(engine.problem):
+    is_large = sum(part.units for part in engine.problem.parts) > _LARGE and not _grows_with_data(engine.problem)
+    if is_large or not engine.problem.in_memory:
         engine = replace(engine, problem=engine.problem.sample(max(_SAMPLE, 15 * engine.problem.space.n_free), rng))
     return Starts(engine, centre, rng)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Expectation(NamedTuple):
 
 class Problem:
     """Independent parts that share parameters. With a prior, the objective is the log posterior."""
+
+    in_memory = True
 
     def __init__(self, space: Space, parts: Sequence[Part]) -> None:
         self.space, self.parts = space, tuple(parts)
@@ -77,6 +79,10 @@ class Problem:
     def size(self) -> float:
         """The number of units, frequencies counted."""
         return sum(part.size for part in self.parts)
+
+    @property
+    def sample_size(self) -> float:
+        return sum(part.sample_size for part in self.parts)
 
     @property
     def holds_nan(self) -> bool:
@@ -159,6 +165,10 @@ class Problem:
         expected = context.take(self._expected_places)
         gradient = self._natural.pullback(tape, expected, len(values))
         return self._with_log_prior(values, natural @ expected - self._cancelled(tape), gradient), gradient
+
+    def summed(self, update: Any, numerical: np.ndarray, values: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """The sums over the data that a closed-form update needs, when the values in the mask are not its own."""
+        return update.sums(values, context)
 
     def context_of(self, responsibilities: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
         """The context that an E step at `values` would give, had it found these responsibilities."""

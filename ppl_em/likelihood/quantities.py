@@ -41,16 +41,16 @@ class Quantities:
     """Named arrays, laid end to end by `program`."""
 
     def __init__(self, space: Space, derived: Mapping[str, Symbolic], labelling: Labelling) -> None:
-        self.space, self.labelling, self._derived = space, labelling, dict(derived)
-        arrays = {parameter.name: parameter.symbol for parameter in space.parameters} | self._derived
+        self.space, self.labelling, self.derived = space, labelling, dict(derived)
+        arrays = {parameter.name: parameter.symbol for parameter in space.parameters} | self.derived
         self.shapes = {name: array.shape for name, array in arrays.items()}
         self.expressions = space.graph.flatten(list(arrays.values()))
         self.program = Program(self.expressions)
 
     @cached_property
     def summarised(self) -> "Quantities":
-        small = {name: array for name, array in self._derived.items() if array.size <= MOST_SUMMARISED}
-        return self if len(small) == len(self._derived) else Quantities(self.space, small, self.labelling)
+        small = {name: array for name, array in self.derived.items() if array.size <= MOST_SUMMARISED}
+        return self if len(small) == len(self.derived) else Quantities(self.space, small, self.labelling)
 
     def axes(self, name: str) -> dict[str, list[Any]]:
         return self.labelling.axes(name, self.shapes[name])

@@ -8,9 +8,7 @@ from ppl_em.errors import DataError, ModelError, WeightsMismatch
 from ppl_em.reader.units import Group
 
 
-def assign_weights(groups: list[Group], weights: Any) -> None:
-    if weights is None:
-        return
+def checked_weights(weights: Any) -> np.ndarray:
     try:
         frequencies = np.array(weights, float)
     except (TypeError, ValueError) as error:
@@ -20,6 +18,13 @@ def assign_weights(groups: list[Group], weights: Any) -> None:
             f"`weights` are frequencies and must be finite and not negative, but entry {bad.argmax()} is "
             f"{frequencies.flat[bad.argmax()]}."
         )
+    return frequencies
+
+
+def assign_weights(groups: list[Group], weights: Any) -> None:
+    if weights is None:
+        return
+    frequencies = checked_weights(weights)
     if not frequencies.any():
         raise DataError("`weights` are all zero, which leaves no data to fit.")
     for group in groups:

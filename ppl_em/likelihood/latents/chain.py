@@ -1,15 +1,18 @@
 """A latent chain: each unit is a step, whose state depends on the state one step before."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from ppl_em.algebra.symbolic import Symbolic
+from ppl_em.errors import ModelError
 from ppl_em.likelihood.evidence import BLOCK, IMPOSSIBLE
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.categorical import Categorical
-from ppl_em.likelihood.latents.part import Coefficients, Latent, Part
+from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within
 from ppl_em.likelihood.latents.recursions import Moves, drawn_path, forward_backward, viterbi
 
 # Filtered probabilities held at once. A longer chain keeps checkpoints, and filters each stretch again.
@@ -17,12 +20,13 @@ HELD = 1 << 22
 # With every move at least this likely, a state whose scaled probability underflows can never matter again.
 _SCALED_FROM = -230.0
 _SAMPLED_STRETCH = 250
+_BY_ROW = ("unit", "group", "values")
 # Unrolling is compiled once for each number of states, which a short chain would not repay.
 _MOST_UNROLLED, _UNROLLED_FROM = 8, 20_000
 
 
 class Chain(Part):
-    """The initial distribution is an ordinary factor on each sequence's first step.
+    """The initial distribution is an ordinary factor, the last, on each sequence's first step.
 
     Parameters
     ----------
@@ -84,6 +88,19 @@ class Chain(Part):
     def drawn_states(self, at: Coefficients, rng: np.random.Generator) -> np.ndarray:
         evidence = np.ascontiguousarray(np.maximum(self.log_evidence(at), IMPOSSIBLE).T)
         return drawn_path(self._moves_in_logs(at), evidence, rng.gumbel(size=(self.units, self.states)))
+
+    def stretch(self, units: slice, weights: np.ndarray | None = None) -> Self:
+        """If it begins within a sequence, it starts afresh, as the first sequence does."""
+        if weights is not None:
+            raise ModelError("`weights` cannot apply to the steps of a chain. Repeat the sequences instead.")
+        steps, part = np.arange(self.units)[units], copy(self)
+        factors, part.move = factors_within(self.factors, steps, self.units), self.move[steps]
+        if len(steps) and part.move[0] >= 0:
+            start, part.move[0] = factors[-2], -1
+            rows = {name: np.append(getattr(self.factors[-2], name)[:1], getattr(start, name)) for name in _BY_ROW}
+            factors[-2] = replace(start, **rows)
+        part._load(factors, len(steps), self.weights)
+        return part
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """Stretches from all along the chain. Where one begins, every state is as likely as any other."""

@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.algebra.symbolic import Graph
 from ppl_em.compiled import vector_kernel
+from ppl_em.errors import WeightsMismatch
 from ppl_em.likelihood.design import Design, distinct_units
 from ppl_em.likelihood.evidence import BLOCK, add_expected, exponentiate, fill_evidence, workspace
 from ppl_em.likelihood.factor import Factor
@@ -49,6 +51,21 @@ class Choice(Part):
     def drawn_states(self, at: Coefficients, rng: np.random.Generator) -> np.ndarray:
         evidence = self.for_users(self.log_evidence(at))
         return (evidence + rng.gumbel(size=evidence.shape)).argmax(axis=1)
+
+    def stretch(self, units: slice, weights: np.ndarray | None = None) -> Self:
+        chosen = self.for_users(np.arange(self.units))[units]
+        if weights is not None and len(weights) != len(chosen):
+            raise WeightsMismatch(
+                f"There are {len(weights)} `weights` for {len(chosen)} units. Give one for each unit."
+            )
+        if self.kind is None:
+            part = self._restricted(chosen, np.zeros(0) if weights is None else np.array(weights, float))
+        else:
+            first, kind = distinct_rows(chosen)
+            part = self._restricted(chosen[first], np.bincount(kind, weights).astype(float))
+            part.kind = kind
+        part.frequencies = weights
+        return part
 
     def resampled(self, rng: np.random.Generator) -> Self:
         """As many cases again, drawn with replacement."""

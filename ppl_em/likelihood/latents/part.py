@@ -111,6 +111,11 @@ class Part(ABC):
         part._load(factors_within(self.factors, units, self.units), len(units), weights)
         return part
 
+    def forget_rows(self) -> None:
+        """Keep no more than a pass needs."""
+        _ = self.constant
+        self.factors, self.kind = tuple(factors_within(self.factors, np.zeros(0, int), self.units)), None
+
     def cells(self, index: int, table: np.ndarray) -> np.ndarray:
         """One factor's (groups, states, width) share of natural parameters or expected statistics."""
         return _block(table, self.factors[index], self.places[index].column, self.places[index].width)
@@ -216,6 +221,10 @@ class Part(ABC):
     @abstractmethod
     def drawn_states(self, at: Coefficients, rng: np.random.Generator) -> np.ndarray:
         """A state for each of the user's units, drawn jointly given the data."""
+
+    @abstractmethod
+    def stretch(self, units: slice, weights: np.ndarray | None = None) -> Self:
+        """A part with just these of the user's units, at these frequencies."""
 
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Self:

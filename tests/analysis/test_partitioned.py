@@ -1,0 +1,136 @@
+"""Fits on a real cluster of two worker processes, against the same fits in memory."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from ppl_em.models import four_outcomes, hidden_markov, latent_class, mixture, raters, regression_mixture
+from scipy.special import expit
+
+import ppl_em
+from ppl_em.analysis.partitioned.problem import Partitions
+
+# One process runs them all, so that one cluster serves.
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ignore::ppl_em.DataWarning")]
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def clusters():
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.choice([0, 3, 7], (9000, 1)), size=(9000, 2))
+    return pd.DataFrame({"id": np.arange(1, 9001), "a": np.sort(y[:, 0]), "b": y[np.argsort(y[:, 0]), 1]})
+
+
+def survey():
+    """Sorted, so that most partitions lack levels of an item and of a covariate."""
+    rng = np.random.default_rng(1)
+    x, region = rng.normal(size=1500), rng.choice(["north", "south", "west"], 1500)
+    keen = rng.random(1500) < expit(x + (region == "west") - 0.5)
+    answers = {f"q{n}": np.where(rng.random(1500) < np.where(keen, 0.85, 0.2), "yes", "no") for n in range(4)}
+    data = pd.DataFrame(answers | {"x": x, "region": region})
+    data.loc[::50, "q3"], data.loc[7, "x"] = np.nan, np.nan
+    return data.sort_values(["region", "q0"], ignore_index=True)
+
+
+def series():
+    """In order of time, so that every sequence has steps in every partition."""
+    rng = np.random.default_rng(2)
+    y = rng.normal(3.0 * (np.cumsum(rng.random((30, 40)) < 0.15, axis=0) % 2))
+    return pd.DataFrame({"who": np.tile([f"p{n}" for n in range(40)], 30), "y": y.ravel()})
+
+
+def assert_same_fit(function, data, **options):
+    shared = ppl_em.fit_em(function, data=dd.from_pandas(data, npartitions=3), **options)
+    alone = ppl_em.fit_em(function, data=data, **options)
+    assert shared.converged and (shared.loglik, shared.bic) == pytest.approx((alone.loglik, alone.bic), abs=1e-8)
+    xr.testing.assert_allclose(shared.estimates, alone.estimates, rtol=0, atol=1e-8)
+    xr.testing.assert_allclose(shared.standard_errors, alone.standard_errors, rtol=0, atol=1e-8)
+    return shared, alone
+
+
+@pytest.mark.parametrize(
+    ("module", "table", "options"),
+    [
+        (mixture, clusters, {"components": 3}),
+        (latent_class, survey, {"covariates": ["x", "region"]}),
+        (hidden_markov, series, {"sequence": "who", "initial": "stationary"}),
+    ],
+)
+def test_the_fit_and_its_predictions_are_those_in_memory(client, module, table, options):
+    shared, alone = assert_same_fit(module.model, table(), options=options)
+    lazy = ppl_em.predict(shared)
+    assert lazy.npartitions == 3
+    pd.testing.assert_frame_equal(lazy.compute().sort_index(), ppl_em.predict(alone), check_dtype=False, atol=1e-7)
+
+
+def test_losing_a_worker_changes_nothing(client, monkeypatch):
+    frame, ask, asked = dd.from_pandas(regression_mixture.example(), npartitions=4), Partitions.ask, []
+    calm = ppl_em.fit_em(regression_mixture.model, data=frame, starts=4)
+
+    def ask_and_kill(self, method, *arguments):
+        asked.append(method)
+        if method == "sums" and asked.count("sums") == 4:
+            holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+            os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
+        return ask(self, method, *arguments)
+
+    monkeypatch.setattr(Partitions, "ask", ask_and_kill)
+    troubled = ppl_em.fit_em(regression_mixture.model, data=frame, starts=4)
+    assert asked.count("sums") > 4 and troubled.passes == calm.passes
+    assert_allclose(troubled.values, calm.values, rtol=1e-12)
+
+
+def own_model(data, *, centred=False, lagged=False):
+    x = data["x"].shift(int(lagged), fill_value=0) - centred * data["x"].mean()
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", pm.Beta("share", 3, 2), shape=len(data))
+        line = pm.Normal("a", 5, 3, shape=2)[z] + pm.Normal("b", 0, 1, shape=2)[z] * x.to_numpy()
+        pm.Normal("y", line, pm.Gamma("sigma", 2, 1), observed=data["y"])
+    return model
+
+
+def test_a_users_own_function_with_weights_and_priors(client):
+    data = regression_mixture.example().assign(n=np.arange(200) % 3)
+    assert_same_fit(own_model, data, weights="n", objective="posterior", init={"a": [1, 12], "b": [2, 0]})
+
+
+def test_an_items_ratings_are_brought_together(client):
+    assert_same_fit(raters.model, raters.example().sort_values("rater", ignore_index=True))
+
+
+@pytest.mark.parametrize(
+    ("call", "function", "data", "options", "cause"),
+    [
+        ("fit_em", own_model, regression_mixture.example(), {"centred": True}, "centres or scales"),
+        ("fit_em", own_model, regression_mixture.example(), {"lagged": True}, "by its neighbours"),
+        ("fit_em", hidden_markov.model, hidden_markov.example(), {}, "one series"),
+        ("fit_em", four_outcomes.model, four_outcomes.example(), {}, "table of counts"),
+        ("compare", mixture.model, mixture.example(), {}, "all the data in memory"),
+    ],
+)
+def test_what_cannot_be_assured_is_refused(client, call, function, data, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        getattr(ppl_em, call)(function, data=dd.from_pandas(data, npartitions=2), options=options)
+
+
+def test_with_no_cluster_dask_is_not_imported():
+    code = (
+        "import sys, ppl_em; from ppl_em.models import mixture as m;"
+        "ppl_em.predict(ppl_em.fit_em(m.model, data=m.example())); assert 'dask' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
