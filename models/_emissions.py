@@ -17,7 +17,7 @@ Covariance = Literal["full", "tied", "diagonal", "spherical"]
 _READERS = {
     "normal": take.numbers,
     "student_t": take.numbers,
-    "exponential": take.numbers,
+    "exponential": take.nonnegative,
     "lognormal": take.positive,
     "gamma": take.positive,
     "poisson": take.counts,

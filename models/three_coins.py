@@ -23,6 +23,7 @@ def model(data: pd.DataFrame, *, tosses: int = 1, column: str | None = None) -> 
     """
     name = columns.single(data, column, "column")
     heads = columns.binary(data, name) if tosses == 1 else columns.counts(data, name)
+    columns.refuse(data[name], heads > tosses, f"a number of heads from 0 to {tosses}")
     with pm.Model() as three_coins:
         pi, p, q = pm.Beta("pi", 1, 1), pm.Beta("p", 1, 1), pm.Beta("q", 1, 1)
         z = pm.Bernoulli("z", pi, shape=len(heads))

@@ -152,6 +152,12 @@ def counts(data: pd.DataFrame, name: str, missing: bool = False) -> np.ndarray:
     return values
 
 
+def nonnegative(data: pd.DataFrame, name: str, missing: bool = False) -> np.ndarray:
+    values = numbers(data, name, missing)
+    refuse(data[find(data, name)], values < 0, "a number from 0")
+    return values
+
+
 def positive(data: pd.DataFrame, name: str, missing: bool = False) -> np.ndarray:
     values = numbers(data, name, missing)
     refuse(data[find(data, name)], values <= 0, "a number above 0")

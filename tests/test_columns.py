@@ -41,6 +41,7 @@ def test_columns_that_are_not_data_are_left_out_aloud_unless_named(name, cells, 
     ("name", "cells"),
     [
         ("paid", ANSWERS),
+        ("share", [f"{i}.5%" for i in range(N)]),
         ("deaths", [*range(1, N), 0]),
         ("x", [*(np.arange(N - 1) + 0.5), "oops"]),
         ("q", ["I agree with it strongly", "I do not agree at all"] * (N // 2)),

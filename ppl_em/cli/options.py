@@ -29,10 +29,6 @@ def _together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def _any_if_bare(ctx: click.Context, option: click.Parameter, kinds: list[str] | None) -> list[str] | None:
-    return ["any"] if kinds == [] else kinds
-
-
 table = _together(
     click.option(
         "--data",
@@ -61,7 +57,6 @@ fail_on = click.option(
     "--fail-on",
     cls=ListOption,
     item_type=click.Choice([*KINDS, "any"]),
-    callback=_any_if_bare,
     metavar="KIND...",
     help=f"Exit with status 3 after such a finding: any, {', '.join(KINDS)}.",
 )

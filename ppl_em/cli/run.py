@@ -112,7 +112,7 @@ class Run:
 
     def fail_on_findings(self, findings: Iterable[Finding]) -> None:
         """Apply `--fail-on`. Call it last, when all the results are out."""
-        wanted = self.fail_on or ()
+        wanted = () if self.fail_on is None else self.fail_on or ["any"]
         if kinds := list(dict.fromkeys(f.kind for f in findings if f.kind in wanted or "any" in wanted)):
             sys.stdout.flush()
             say(f"failing on {listed(kinds, len(kinds))}")

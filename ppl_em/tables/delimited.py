@@ -25,6 +25,9 @@ def decoded(content: bytes, encoding: str | None, notices: list[str]) -> str:
         text = content.decode(name)
     except (UnicodeError, LookupError) as error:
         raise DataError(f"The text cannot be read as {name} ({error}). Give the right `--encoding`.") from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise DataError(f"Line {line} holds a null character. The file is damaged, or needs another `--encoding`.")
     if encoding is None and not name.lower().startswith("utf") and not text.isascii():
         notices.append(f"The text is read as {name}. If its labels look wrong, give `--encoding`.")
     return re.sub(r"\r*\n|\r", "\n", text.removeprefix("\ufeff"))

@@ -10,11 +10,13 @@ from ppl_em.tables.limits import check_shape
 from ppl_em.tables.rows import ROW
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x1a"))
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．－＋", "0123456789.-+")
 
 
 def tidy(text: str) -> str:
-    """Without outer or invisible spaces, and with one plain space for each run of any kind."""
-    return " ".join((text if text.isprintable() else text.translate(_INVISIBLE)).split())
+    """Without outer or invisible spaces, with one plain space for each run of any kind, and with plain digits."""
+    is_plain = text.isascii() and text.isprintable()
+    return " ".join((text if is_plain else text.translate(_INVISIBLE).translate(_FULL_WIDTH)).split())
 
 
 def grid_of(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:

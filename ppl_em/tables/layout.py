@@ -16,12 +16,16 @@ from ppl_em.tables.rows import named
 _ROWS_SEARCHED = 200
 _MOST_NOTES = 20
 _TOTAL = r"(?:(?:grand |sub-?)?totals?|totale|totaal|sum|summe|somme|gesamt|insgesamt|合计|总计|小计)"
-_SUMMARY = re.compile(rf"(?:{_TOTAL}|mean|average|median|sd|平均值?)(?:\W.*)?", re.IGNORECASE)
+_SUMMARY = re.compile(rf"(?:{_TOTAL}|mean|average|median|平均值?)(?:\W.*)?", re.IGNORECASE)
 _NOTE = re.compile(r"(?:notes?|sources?|quelle|fuente|注|备注|说明|(?:数据|资料)?来源) ?[:：]|[*†©]|# ", re.IGNORECASE)
 
 
 def _is_word(cell: object) -> bool:
     return isinstance(cell, str) and not is_number(cell) and cell.casefold() not in USUAL_MISSING
+
+
+def _is_numeric(cells: pd.Series) -> bool:
+    return 2 * sum(map(is_number, cells)) > len(cells)
 
 
 def _is_labels(rows: pd.DataFrame, row: int) -> bool:
@@ -87,7 +91,7 @@ def _subheader_length(rows: pd.DataFrame, notices: list[str]) -> int:
 
 def _is_regular(cells: pd.Series) -> bool:
     """Numbers or a few categories, among which a word that occurs once stands out."""
-    return 2 * sum(map(is_number, cells)) > len(cells) or 3 * cells.nunique() <= len(cells)
+    return _is_numeric(cells) or 3 * cells.nunique() <= len(cells)
 
 
 def _footer_length(rows: pd.DataFrame, width: int, notices: list[str]) -> int:
@@ -119,7 +123,8 @@ def _is_footer(rows: pd.DataFrame, row: int, width: int, set_apart: bool) -> boo
         return True
     if width == 1:
         return set_apart and is_sentence
-    is_out_of_place = set_apart or is_sentence or 2 * sum(map(is_number, column)) > len(column)
+    is_leftmost = cells.index[0] == rows.notna().any().idxmax()
+    is_out_of_place = set_apart or (is_leftmost and (is_sentence or _is_numeric(column)))
     return is_out_of_place and len(cells) <= max(1, (width - 1) * set_apart) and _is_labels(rows, row)
 
 

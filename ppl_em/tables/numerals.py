@@ -8,7 +8,7 @@ import pandas as pd
 def _pattern(decimal: str, thousands: str) -> str:
     # The second grouping is the Indian one, 12,34,567.
     grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
-    return rf"[-+−]?(?:(?:{grouped}|\d+)(?:[{decimal}]\d+)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?".replace(r"\d", "[0-9]")
+    return rf"[-+−]?(?:(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?".replace(r"\d", "[0-9]")
 
 
 OTHER_MARK = {".": ",", ",": "."}

@@ -15,6 +15,7 @@ _UNIT_NAME = re.compile(
     re.IGNORECASE,
 )
 _COMMENT_NAME = re.compile(r"\b(?:comments?|remarks?|notes|feedback|suggestions)\b|备注|建议", re.IGNORECASE)
+_AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?-?[\d.,]+ ?[-%$€£¥)]?")
 _MOMENT = re.compile(
     r"\d{4}[-/.年]\d\d?[-/.月]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d:\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
     r"|[A-Za-z]{3,9}\.? \d\d?, \d{4}"
@@ -48,6 +49,9 @@ def _role_of_text(texts: pd.Series, name: str, rows: int) -> str | None:
     sample, distinct = texts.head(1000), texts.nunique()
     if np.mean([bool(_MOMENT.match(text)) for text in sample]) >= 0.9:
         return "a date or time"
+    if np.mean([bool(_AMOUNT.fullmatch(text)) for text in sample]) > 0.5:
+        # Percentages and prices are data, if not yet numbers.
+        return None
     is_prose = np.mean([len(text.split()) >= 3 or len(text) >= 12 for text in sample]) >= 0.5
     if distinct == rows >= _MANY and not _COMMENT_NAME.search(name):
         return IDENTIFIER

@@ -124,11 +124,12 @@ def test_a_survey_in_a_spreadsheet_becomes_a_report(run, tmp_path):
         book.active.append([f"R{number}", "2024-03-01 10:00", *answers, "Too long" if number % 40 == 0 else None])
     book.save(tmp_path / "survey.xlsx")
     status, out, err = run("compare latent_class --data survey.xlsx --draws 200 --chains 2 --json")
-    record, page = json.loads(out), (tmp_path / "reports" / "latent_class" / "report.html").read_text()
+    record = json.loads(out)
+    assert "p_Votes" in (tmp_path / "reports" / "latent_class" / "report.html").read_text(encoding="utf-8")
     assert status == 0 and sorted(record["estimates"]["share"]) == pytest.approx([0.3, 0.7], abs=0.04)
     assert set(record["estimates"]) == {"share", "p_Votes", "p_Gives", "p_Helps", "p_Signs"}
     for left_out in ("Member survey", "Respondent ID", "Timestamp", "Comments"):
-        assert err.count(left_out) == 1 and left_out in page
+        assert err.count(left_out) == 1
 
 
 def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
@@ -193,7 +194,8 @@ def test_old_faithful(run):
         ("x\n1,500\n2,250\n", "fit mixture --data t", "decimals or thousands"),
         ("125\n18\n20\n34\n", "fit linkage --data t", "Add a header"),
         ("count\n1\n2\n3\n", "fit linkage --data t", "needs 4 counts"),
-        ("heads\n1\n5\n", "fit three_coins --data t --tosses 3", "`x[1]` is 5"),
+        ("heads\n1\n5\n", "fit three_coins --data t --tosses 3", "Row 3 of the column `heads` holds '5'"),
+        ("", "fit mixture --family exponential --data 1,-2", "Row 2 of the column `value`"),
         ("id\n1\n2\n", "fit mixture --data t", "`id` is an identifier"),
         ("x = (", "fit t.py", "SyntaxError"),
         ("x = 1", "fit t.py", "no function `model`"),

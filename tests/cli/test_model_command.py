@@ -7,6 +7,8 @@ import click
 import cloudpickle
 import pytest
 
+from ppl_em import DataWarning
+from ppl_em.analysis.source import Source
 from ppl_em.cli import options
 from ppl_em.cli.commands import ppl_em
 from ppl_em.cli.main import main
@@ -78,6 +80,14 @@ def test_several_models_and_a_range(parse):
 
 def test_the_command_line_repeats_the_run(parse):
     assert parse("mixture --columns 'c, d'").command_line == "ppl-em probe --data t.csv mixture --columns 'c, d'"
+
+
+def test_notices_about_the_file_are_kept_with_the_result(parse, tmp_path):
+    (tmp_path / "t.csv").write_text("Our survey\na,b\n1,2\n")
+    with pytest.warns(DataWarning):
+        inputs = parse("own.py").inputs()
+    notices = Source(inputs["model"], {}, inputs["data"]).build(inputs["data"])[1]
+    assert len(notices) == 1 and "Our survey" in notices[0]
 
 
 def test_a_users_model_can_be_sent_to_a_worker(parse, monkeypatch):

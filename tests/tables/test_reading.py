@@ -10,6 +10,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 
 from ppl_em import DataError, DataWarning
 from ppl_em.tables import limits
@@ -48,6 +49,13 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def old_workbook(rows):
+    sheet = (book := xlwt.Workbook()).add_sheet("data")
+    for (row, column), cell in np.ndenumerate(np.array(rows, object)):
+        sheet.write(row, column, cell)
+    return saved(book.save)
+
+
 def saved(write, **options):
     write(file := io.BytesIO(), **options)
     return file.getvalue()
@@ -69,6 +77,7 @@ FORMS = {
     "Windows lines": (CLEAN.replace("\n", "\r\n"), ""),
     "old Mac lines": (CLEAN.replace("\n", "\r"), ""),
     "spaces": (CLEAN.replace(",", " , ").replace("ab", "\xa0ab\u200b"), ""),
+    "full-width digits": (CLEAN.replace("1.5", "１．５"), ""),
     "title": ("Survey of 2024\n\n" + CLEAN, "title above the header: row 1 ('Survey of 2024')"),
     "padded titles": ("Survey,,\nExported,today,\n" + CLEAN, "rows 1 and 2"),
     "empty rows": ("\n" + CLEAN.replace("40\n", "40\n,,\n\n") + ",,\n", "No values in row 5"),
@@ -78,6 +87,7 @@ FORMS = {
     "repeated header": (CLEAN.replace("40\n", "40\ngroup,size,n\n"), "repeat of the header: row 4"),
     **{word: (CLEAN.replace(",,", f",{word},"), f"{word!r} are read as missing") for word in ("NA", "#N/A", ".", "-")},
     "Excel": (workbook(data=ROWS), ""),
+    "Excel 97": (old_workbook(ROWS), ""),
     "Excel with a title": (workbook(data=[[], [None, "Survey"], [], *([None, *row] for row in ROWS)]), "row 2"),
     "Excel with spare sheets": (workbook(blank=[], hidden=[["a"], [1]], data=ROWS), ""),
     "Excel with numbers as text": (workbook(data=[ROWS[0], ["ab", "1,5", "3"], *ROWS[2:]]), "decimal comma"),
@@ -122,7 +132,7 @@ def test_encodings(encoding, name, labels, repeats):
         ("x\n1,500\n2,250\n", {"decimal": ","}, {"x": [1.5, 2.25]}, ""),
         ("x\n1,500\n2,250\n", {"decimal": "."}, {"x": [1500, 2250]}, ""),
         ("x;y\n1.500;0,5\n2.250;1,25\n", {}, {"x": [1500, 2250], "y": [0.5, 1.25]}, "`x` and `y`"),
-        ("x,y\n1.500,−2e3\n", {}, {"x": [1.5], "y": [-2000]}, ""),
+        ("x,y\n1.500,−2.e3\n", {}, {"x": [1.5], "y": [-2000]}, ""),
         ("Waiting times\n\nx\n1\n2\n", {}, {"x": [1, 2]}, "title"),
         ("Author,Me\n\nx,y\n1,2\n", {}, {"x": [1], "y": [2]}, "title"),
         ("a,b\nyes,no\n\nno,yes\n", {}, {"a": ["yes", "no"], "b": ["no", "yes"]}, ""),
@@ -140,6 +150,7 @@ def test_encodings(encoding, name, labels, repeats):
         ("x\n1\n2\n3\n4\n10\n", {}, {"x": [1, 2, 3, 4, 10]}, "perhaps totals: row 6"),
         ("g,x\na,1\nSubtotal,1\nb,2\n", {}, {"g": ["a", "Subtotal", "b"], "x": [1, 1, 2]}, "perhaps totals: row 3"),
         ("q,x\nGood,1\nAverage,2\n", {}, {"q": ["Good", "Average"], "x": [1, 2]}, "perhaps totals: row 3"),
+        ("q,why\nyes,\n,I could not say\n", {}, {"q": ["yes", None], "why": [None, "I could not say"]}, ""),
         ("id,q\nR1,yes\nR2,\n", {}, {"id": ["R1", "R2"], "q": ["yes", None]}, ""),
         (workbook(a=[["x"], [1]], b=[["y"], [2]]), {"sheet": "B"}, {"y": [2]}, ""),
         (workbook(a=[["x"], [1]], b=[["y"], [2]]), {"sheet": 2}, {"y": [2]}, ""),
@@ -184,6 +195,7 @@ def test_stata_labels_and_missing_codes(tmp_path):
         ('x,y\n1,2\n3,"a\n4,b\n', {}, "Row 3 cannot be split"),
         ("x\n1,500\n2,250\n", {}, "Row 2 of the column `x` holds 1,500.*--decimal"),
         ("x;y\n7;1\n1.500;2\n", {}, "Row 3 of the column `x` holds 1.500.*--decimal"),
+        (CLEAN + "a\0,1,2", {"encoding": "utf-8"}, "Line 5 holds a null"),
         (CLEAN, {"header_row": 9}, "past the end"),
         (CLEAN, {"sheet": "a"}, "is for a workbook"),
         (CLEAN, {"encoding": "nonsense"}, "--encoding"),
