@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -25,12 +26,13 @@ ANSWERS = ["yes", "no"] * (N // 2)
         ("sent", ["1/2/2024 9:30:00"] * N, "a date or time"),
         ("Comments", ["Fine", "Too long", *[None] * (N - 2)], "free text"),
         ("why", [f"it was number {i}" if i % 4 == 0 else None for i in range(N)], "free text"),
+        ("Is there anything else to add?", ["No thanks"] * 3 + [None] * (N - 3), "free text"),
         ("unasked", [None] * N, "empty"),
     ],
 )
 def test_columns_that_are_not_data_are_left_out_aloud_unless_named(name, cells, role):
     data = pd.DataFrame({name: cells, "q": ANSWERS})
-    with pytest.warns(DataWarning, match=f"`{name}` is left out: it is {role}"):
+    with pytest.warns(DataWarning, match=re.escape(f"`{name}` is left out: it is {role}")):
         assert columns.chosen(data, None) == ["q"]
     assert columns.chosen(data, [name.lower()]) == [name]
     assert columns.identifiers(data) == [name] * (role == "an identifier")

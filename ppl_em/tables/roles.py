@@ -14,7 +14,9 @@ _UNIT_NAME = re.compile(
     r"|no\.?|nr\.?|#|index|rownames|unnamed.*|(?:\w+ )?name|e-?mail.*|姓名",
     re.IGNORECASE,
 )
-_COMMENT_NAME = re.compile(r"\b(?:comments?|remarks?|notes|feedback|suggestions)\b|备注|建议", re.IGNORECASE)
+_COMMENT_NAME = re.compile(
+    r"\b(?:comments?|remarks?|notes|feedback|suggestions|anything else|please specify)\b|备注|建议", re.IGNORECASE
+)
 _AMOUNT = re.compile(r"[-+(]?[$€£¥]? ?-?[\d.,]+ ?[-%$€£¥)]?")
 _MOMENT = re.compile(
     r"\d{4}[-/.年]\d\d?[-/.月]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d:\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
@@ -55,8 +57,8 @@ def _role_of_text(texts: pd.Series, name: str, rows: int) -> str | None:
     is_prose = np.mean([len(text.split()) >= 3 or len(text) >= 12 for text in sample]) >= 0.5
     if distinct == rows >= _MANY and not _COMMENT_NAME.search(name):
         return IDENTIFIER
-    # A question may well ask about comments, so only a short name is taken to announce them.
-    is_comment = _COMMENT_NAME.search(name) and len(name.split()) <= 4 and (is_prose or 2 * len(texts) < rows)
+    # A question may well ask about comments, so a long name announces them only if most rows skip it.
+    is_comment = _COMMENT_NAME.search(name) and (2 * len(texts) < rows or (is_prose and len(name.split()) <= 4))
     is_varied = 2 * distinct > len(texts) and (distinct >= _MANY or (is_prose and rows >= _MANY))
     return "free text" if is_comment or is_varied else None
 
