@@ -1,72 +1,62 @@
-"""Simulated problems, each as our model and as a peer's, with one start for both."""
+"""Simulated problems, each with our model and one start for everyone."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from hmmlearn.hmm import GaussianHMM
+import pymc as pm
 from ppl_em.models import hidden_markov, mixture
-from sklearn.mixture import GaussianMixture
 
 
 class Problem(NamedTuple):
-    """`peer` fits for so many iterations, and `score` gives that fit's log likelihood."""
+    """`kind` is "normal", "multivariate", "classes" or "chain", and `y` is (rows, columns)."""
 
     name: str
+    kind: str
+    y: np.ndarray
     model: Any
     init: dict[str, Any]
-    peer: Callable[[int], Any]
-    score: Callable[[Any], float]
+
+    @property
+    def states(self) -> int:
+        return len(next(iter(self.init.values())))
 
 
-def normal_mixture(rows: int, columns: int, states: int, separation: float, rng: np.random.Generator) -> Problem:
+def normal_mixture(rows: int, columns: int, states: int, separation: float, seed: int = 0) -> Problem:
     """Neighbouring centres are `separation` standard deviations apart."""
+    rng = np.random.default_rng(seed)
     centres = separation * (np.arange(states)[:, None] if columns == 1 else np.eye(states, columns) / np.sqrt(2))
     y = rng.normal(centres[rng.integers(states, size=rows)])
-    weight, start, unit = (
-        np.ones(states) / states,
-        rng.normal(centres, 0.5 / np.sqrt(columns)),
-        np.tile(np.eye(columns), (states, 1, 1)),
-    )
-    kind, precisions = ("spherical", np.ones(states)) if columns == 1 else ("full", unit)
-
-    def peer(iterations: int) -> GaussianMixture:
-        options = {
-            "weights_init": weight,
-            "means_init": start,
-            "precisions_init": precisions,
-            "init_params": "random_from_data",
-        }
-        return GaussianMixture(states, covariance_type=kind, max_iter=iterations, tol=0, reg_covar=0, **options).fit(y)
-
+    start = rng.normal(centres, 0.5 / np.sqrt(columns))
+    spreads = {"sigma": np.ones(states)} if columns == 1 else {"cov": np.tile(np.eye(columns), (states, 1, 1))}
     return Problem(
-        f"{rows:,} x {columns}, {states} Normals {separation:g} sds apart; scikit-learn",
+        f"{rows:,} x {columns}, {states} Normals {separation:g} sds apart",
+        "normal" if columns == 1 else "multivariate",
+        y,
         mixture.model(pd.DataFrame(y).rename(columns=str), components=states),
-        {"weight": weight} | ({"mu": start[:, 0], "sigma": 1.0} if columns == 1 else {"mu": start, "cov": unit}),
-        peer,
-        lambda fitted: fitted.score(y) * rows,
+        {"weight": np.ones(states) / states, "mu": start[:, 0] if columns == 1 else start} | spreads,
     )
 
 
-def chain(sequences: int, length: int, separation: float, rng: np.random.Generator) -> Problem:
-    steps, means, lengths = sequences * length, separation * np.arange(4), [length] * sequences
+def latent_classes(rows: int, items: int, states: int, contrast: float, seed: int = 0) -> Problem:
+    """Each class says yes to each item with a chance `contrast` above or below a half."""
+    rng = np.random.default_rng(seed)
+    signs = rng.choice([-1, 1], (states, items))
+    y = rng.binomial(1, 0.5 + contrast * signs[rng.integers(states, size=rows)])
+    with pm.Model() as model:
+        z = pm.Categorical("z", pm.Dirichlet("weight", np.ones(states)), shape=rows)
+        pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=(states, items))[z], observed=y)
+    init = {"weight": np.ones(states) / states, "p": 0.5 + contrast * signs * rng.uniform(0, 1, signs.shape)}
+    return Problem(f"{rows:,} x {items} binary, {states} classes at 0.5 ± {contrast:g}", "classes", y, model, init)
+
+
+def chain(steps: int, separation: float, seed: int = 0) -> Problem:
+    rng, means = np.random.default_rng(seed), separation * np.arange(4)
     y = rng.normal(means[np.cumsum((rng.random(steps) < 0.1) * rng.integers(1, 4, steps)) % 4])[:, None]
-    init = {"initial": np.ones(4) / 4, "transition": 0.1 + 0.6 * np.eye(4), "mu": means + 0.5, "sigma": 1.0}
-
-    def peer(iterations: int) -> GaussianHMM:
-        hmm = GaussianHMM(
-            4, n_iter=iterations, tol=-np.inf, init_params="", implementation="scaling", covars_prior=0, min_covar=0
-        )
-        hmm.startprob_, hmm.transmat_ = init["initial"], init["transition"]
-        hmm.means_, hmm.covars_ = means[:, None] + 0.5, np.ones((4, 1))
-        return hmm.fit(y, lengths)
-
-    table = pd.DataFrame({"y": y[:, 0], "sequence": np.arange(steps) // length})
     return Problem(
-        f"{sequences:,} x {length:,} steps, 4 Normal states {separation:g} sds apart; hmmlearn",
-        hidden_markov.model(table, states=4, sequence="sequence"),
-        init,
-        peer,
-        lambda fitted: fitted.score(y, lengths),
+        f"a chain of {steps:,}, 4 Normal states {separation:g} sds apart",
+        "chain",
+        y,
+        hidden_markov.model(pd.DataFrame({"y": y[:, 0]}), states=4),
+        {"initial": np.ones(4) / 4, "transition": 0.1 + 0.6 * np.eye(4), "mu": means + 0.5, "sigma": np.ones(4)},
     )

@@ -335,7 +335,7 @@ class EMFit:
         kind: str | None = None,
         replicates: int = 500,
         starts: int = 1,
-        jobs: int = 1,
+        jobs: int | None = None,
         seed: Any = 0,
     ) -> xr.Dataset:
         """Intervals along a last dim `bound`.

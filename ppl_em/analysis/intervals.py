@@ -57,7 +57,9 @@ def profile(fit: EMFit, prob: float) -> xr.Dataset:
     return _dataset(fit, bounds[:, first[copies]], method="profile", prob=prob)
 
 
-def bootstrap(fit: EMFit, prob: float, kind: str | None, count: int, starts: int, jobs: int, seed: Any) -> xr.Dataset:
+def bootstrap(
+    fit: EMFit, prob: float, kind: str | None, count: int, starts: int, jobs: int | None, seed: Any
+) -> xr.Dataset:
     from joblib import Parallel, delayed, effective_n_jobs
 
     kind, quantities = kind or ("case" if has_cases(fit.problem) else "parametric"), fit.reading.quantities.summarised

@@ -103,8 +103,8 @@ class Precedent:
             raise ModelError("The model function does not give the model that was fitted: its parameters differ.")
         if any(isinstance(part, Split) for part in self.reading.problem.parts):
             raise ModelError(
-                "This model is of a table of counts, not of rows that stand alone. Fit it to the whole table in memory; "
-                "`latent` then has the expected counts."
+                "This model is of a table of counts, not of rows that stand alone. Fit it to the whole table in "
+                "memory; `latent` then has the expected counts."
             )
         self.key = self._find_key()
         if self.key is not None:

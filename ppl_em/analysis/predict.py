@@ -54,12 +54,11 @@ def predict(
         precedent = Precedent(source, fit.values)
         rows = next(table for table in (data, source.frame, source.table) if table is not None)
         draws = None if draws is None else thinned(draws, precedent.reading.problem.cost)
-        kept = _kept(precedent, rows.head(2000) if is_partitioned(rows) else rows, keep)
         if is_partitioned(rows):
-            from ppl_em.analysis.partitioned.opening import by_partition
+            from ppl_em.analysis.partitioned.opening import by_partition, leading_rows
 
-            return by_partition(precedent, rows, draws, kept)
-        return pd.concat([rows[kept], by_row(precedent, rows, draws)], axis=1)
+            return by_partition(precedent, rows, draws, _kept(precedent, leading_rows(rows), keep))
+        return pd.concat([rows[_kept(precedent, rows, keep)], by_row(precedent, rows, draws)], axis=1)
 
 
 def _kept(precedent: Precedent, rows: pd.DataFrame, keep: str | Sequence[str] | None) -> list[Any]:

@@ -3,7 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -45,14 +47,14 @@ class Source:
 
     def pickled(self, work: Any) -> bytes:
         """For another process, which may have no way to import the file that holds the function."""
-        module = inspect.getmodule(
-            inspect.unwrap(self.function)
-            if hasattr(self.function, "__wrapped__")
-            else getattr(self.function, "func", self.function)
-        )
-        if module is not None and module.__name__.partition(".")[0] != "ppl_em":
-            cloudpickle.register_pickle_by_value(module)
-        return cloudpickle.dumps(work)
+        function = inspect.unwrap(self.function)
+        module = inspect.getmodule(function.func if isinstance(function, partial) else function)
+        name = getattr(module, "__name__", "ppl_em")
+        with ExitStack() as stack:
+            if name.partition(".")[0] != "ppl_em" and name not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            return cloudpickle.dumps(work)
 
     def build(self, rows: pd.DataFrame) -> tuple[Any, list[str]]:
         """The model on any rows, and its notices."""
@@ -92,8 +94,9 @@ def opened(
         reading, source = _on_table(source, weights)
     elif objective is None:
         raise DataError(
-            "This needs all the data in memory: the posterior, the MAP and simulations do not run on a Dask DataFrame. "
-            "`fit_em` does, with standard errors. Or take a sample yourself, as with `data.sample(frac=0.01).compute()`."
+            "This needs all the data in memory: the posterior, the MAP and simulations do not run on a Dask "
+            "DataFrame. `fit_em` does, with standard errors. Or take a sample yourself, as with "
+            "`data.sample(frac=0.01).compute()`."
         )
     else:
         from ppl_em.analysis.partitioned.opening import on_partitions

@@ -98,7 +98,7 @@ class ModelCommand(click.Command):
         return [place for place in recognised if place in free][:1] or recognised[-1:] or free[:1] or spare[-1:]
 
     def invoke(self, ctx: click.Context) -> None:
-        from ppl_em.cli import feedback
+        from ppl_em.cli import cluster, feedback
         from ppl_em.cli.run import Run
 
         values = dict(ctx.params)
@@ -107,5 +107,5 @@ class ModelCommand(click.Command):
         given = {name: value for name, value in options.items() if value is not None}
         run = Run(ctx.meta[_MODELS], given, ctx.obj or (), **shared)
         assert self.callback is not None
-        with feedback.notices(), feedback.progress_bars():
+        with feedback.notices(), feedback.progress_bars(), cluster.joined(run.scheduler):
             ctx.invoke(self.callback, run, **values)

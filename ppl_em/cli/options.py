@@ -33,7 +33,8 @@ table = _together(
     click.option(
         "--data",
         metavar="FILE",
-        help="CSV, TSV, Excel, Parquet or Stata; - for standard input; or values, as in 125,18,20,34.  "
+        help="CSV, TSV, Excel, Parquet or Stata; a folder or pattern of files; - for standard input; "
+        "or values, as in 125,18,20,34.  "
         "[default: the model's example]",
     ),
     click.option("--values", cls=ListOption, metavar="VALUE...", help="The data themselves, in place of a file."),
@@ -52,6 +53,9 @@ table = _together(
     ),
 )
 seed = count("--seed", 0, "The seed of all random numbers.", least=0)
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address, or on a new one for `local`."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and nothing else.")
 fail_on = click.option(
     "--fail-on",

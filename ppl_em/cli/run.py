@@ -20,6 +20,7 @@ from ppl_em.cli.model_options import flag_of
 from ppl_em.cli.terminal import say
 from ppl_em.errors import DataWarning
 from ppl_em.findings import Finding, listed
+from ppl_em.tables import folders
 from ppl_em.tables.inline import inline_table, looks_inline
 from ppl_em.tables.reading import NOTICES, read_table
 
@@ -53,6 +54,7 @@ class Run:
     missing: Sequence[str] | None = None
     out: Path | None = None
     seed: int = 0
+    scheduler: str | None = None
     as_json: bool = False
     fail_on: Sequence[str] | None = None
 
@@ -74,7 +76,9 @@ class Run:
         """The data: a file, typed values, or the first model's example."""
         if self.data is not None and self.values is not None:
             raise click.UsageError("Give either --data or --values, not both.")
-        if self.data is not None and (lexists(self.data) or not looks_inline(self.data)):
+        if self.data is not None and (
+            lexists(self.data) or folders.names_many(self.data) or not looks_inline(self.data)
+        ):
             return self.read(self.data)
         if unused := [name for name in _FILE_OPTIONS if getattr(self, name) is not None]:
             raise click.UsageError(f"{flag_of(unused[0])} is for reading a file, and --data names none.")
@@ -84,11 +88,15 @@ class Run:
             return inline_table(self.data)
         return self.model.example(self._options(self.model, lambda word: False))
 
-    def read(self, name: str) -> pd.DataFrame:
-        """A file, or standard input for `-`, read with the run's options."""
+    def read(self, name: str, lazily: bool = False) -> Any:
+        """A file or many, or standard input for `-`. With a scheduler, `lazily` gives a Dask DataFrame."""
         if name == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise click.UsageError("- stands for standard input, but nothing is piped in.")
         settings = {option: getattr(self, option) for option in _FILE_OPTIONS}
+        if lazily and self.scheduler is not None and name != "-":
+            return folders.read_lazily(name, **settings)
+        if folders.names_many(name):
+            return folders.read_together(name, **settings)
         return read_table(sys.stdin.buffer if name == "-" else name, **settings)
 
     def _options(self, model: ModelFile, is_whole: Callable[[str], bool]) -> dict[str, Any]:
@@ -99,9 +107,10 @@ class Run:
             if name in own
         }
 
-    def inputs(self, model: ModelFile | None = None) -> dict[str, Any]:
+    def inputs(self, model: ModelFile | None = None, lazily: bool = False) -> dict[str, Any]:
         """The keywords that `fit_em` and its like take: `model`, `data`, `options`, `weights` and `seed`."""
-        model, table = model or self.model, self.table
+        is_lazy = lazily and self.scheduler is not None and self.data is not None and self.values is None
+        model, table = model or self.model, self.read(str(self.data), lazily) if is_lazy else self.table
         return {
             "model": update_wrapper(partial(_build, model.module.model, model.path), model.module.model),
             "data": table,

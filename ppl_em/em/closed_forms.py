@@ -80,8 +80,8 @@ class Proportions(ClosedForm):
         )
 
     def prepare(self, closed: np.ndarray) -> None:
-        self._target, self._exponent, counts = (entry[closed[self.claimed]] for entry in self._entries)
-        self._counts = Program(counts)
+        (target, exponent, counts), keep = self._entries, closed[self.claimed]
+        self._target, self._exponent, self._counts = target[keep], exponent[keep], Program(counts[keep])
 
     def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
         return np.bincount(self._target, self._exponent * self._counts(values, context), 2 * len(values))

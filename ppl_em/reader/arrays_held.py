@@ -31,7 +31,7 @@ def fingerprint(model: Any) -> str:
 def rescaled(longer: Variables, shorter: Variables) -> Variables:
     """A model on more rows, with the centring and scaling that it has on just the leading ones.
 
-    This is a guess, which the caller must check: each array of numbers is given the affine map that restores those rows.
+    This is a guess, for the caller to check: each array is given the affine map that restores those rows.
     """
     pairs = zip(_arrays(longer.model).items(), _arrays(shorter.model).values(), strict=False)
     data = {leaf: _restored(array, wanted) for (leaf, array), wanted in pairs if array.dtype.kind == "f"}
@@ -46,7 +46,7 @@ def rescaled(longer: Variables, shorter: Variables) -> Variables:
 def _restored(array: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     if array.shape == wanted.shape:
         return wanted
-    grown = np.flatnonzero(np.subtract(array.shape, wanted.shape)) if array.ndim == wanted.ndim else ()
+    grown = np.flatnonzero(np.subtract(array.shape, wanted.shape)) if array.ndim == wanted.ndim else np.zeros(0, int)
     if len(grown) != 1 or array.shape[grown[0]] < wanted.shape[grown[0]]:
         return array
     moved, wanted = np.moveaxis(array, grown[0], 0), np.moveaxis(wanted, grown[0], 0)

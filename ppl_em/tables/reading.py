@@ -68,7 +68,7 @@ def read_table(
         if is_stored:
             _refuse_options("a text file or a workbook", header_row=header_row, decimal=decimal)
             table = (stored.from_stata if is_stata else stored.from_parquet)(content, notices)
-            table = cells.without_missing(_tidied(table, notices), missing, notices)
+            table = tidied(table, missing, notices)
         else:
             if is_workbook:
                 rows = workbook.sheet_rows(content, None if sheet is None else str(sheet))
@@ -107,7 +107,8 @@ def _refuse_options(kind: str, **options: object) -> None:
             raise DataError(f"`--{name.replace('_', '-')}` is for {kind}, which this is not.")
 
 
-def _tidied(table: pd.DataFrame, notices: list[str]) -> pd.DataFrame:
+def tidied(table: pd.DataFrame, missing: Sequence[str] | None, notices: list[str]) -> pd.DataFrame:
+    """A table that came with its own names and types."""
     names = layout.distinct_names(map(tidy, table.columns), notices)
     table = table.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(table) + 1, name=ROW))
     for name, column in table.items():
@@ -115,7 +116,7 @@ def _tidied(table: pd.DataFrame, notices: list[str]) -> pd.DataFrame:
             table[name] = column.astype(float)
         elif pd.api.types.infer_dtype(column) == "string":
             table[name] = column.map(tidy, na_action="ignore")
-    return table
+    return cells.without_missing(table, missing, notices)
 
 
 def _laid_out(rows: Sequence[Sequence[object]], header_row: int | None, notices: list[str]) -> pd.DataFrame:

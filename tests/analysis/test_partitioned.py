@@ -1,23 +1,28 @@
 """Fits on a real cluster of two worker processes, against the same fits in memory."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
 
 import dask.dataframe as dd
+import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pymc as pm
 import pytest
 import xarray as xr
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose
 from ppl_em.models import four_outcomes, hidden_markov, latent_class, mixture, raters, regression_mixture
 from scipy.special import expit
 
 import ppl_em
 from ppl_em.analysis.partitioned.problem import Partitions
+from ppl_em.cli.cluster import joined
+from ppl_em.cli.main import main
 
 # One process runs them all, so that one cluster serves.
 pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ignore::ppl_em.DataWarning")]
@@ -25,9 +30,16 @@ pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.filterwarnings("ig
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture(autouse=True)
+def small_sample(monkeypatch):
+    """As with large data, most rows are not in the sample."""
+    monkeypatch.setattr("ppl_em.analysis.partitioned.frames._SAMPLED_ROWS", 150)
+    monkeypatch.setattr("ppl_em.analysis.partitioned.frames._MOST_LEVELS", 20)
 
 
 def clusters():
@@ -134,3 +146,33 @@ def test_with_no_cluster_dask_is_not_imported():
         "ppl_em.predict(ppl_em.fit_em(m.model, data=m.example())); assert 'dask' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_replications_run_on_the_cluster(client):
+    fit = ppl_em.fit_em(mixture.model, data=mixture.example())
+    alone = fit.intervals("bootstrap", replicates=40)
+    with joblib.parallel_config("dask"), get_task_stream() as stream:
+        shared = fit.intervals("bootstrap", replicates=40, jobs=-1)
+    assert len(stream.data) >= 2
+    xr.testing.assert_allclose(alone, shared, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_the_command_line_takes_many_files(client, kind, tmp_path, capsys):
+    data = survey().drop(columns=["x", "region"]).fillna("NA")
+    for number in range(11):
+        getattr(data[number::11], f"to_{kind}")(tmp_path / f"part{number}.{kind}", index=False)
+    records = []
+    for words in ([str(tmp_path)], [f"{tmp_path}/*.{kind}", "--scheduler", client.scheduler.address]):
+        assert main(["fit", "latent_class", "--json", "--data", *words]) == 0
+        records.append(json.loads(capsys.readouterr().out))
+    alone = ppl_em.fit_em(latent_class.model, data=data.replace("NA", np.nan))
+    assert [record["loglik"] for record in records] == pytest.approx([alone.loglik] * 2, abs=1e-8)
+
+
+def test_a_local_cluster_listens_on_loopback_alone(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
+    with joined("local"):
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        listening = [c.laddr.ip for process in processes for c in process.net_connections() if c.status == "LISTEN"]
+        assert set(listening) == {"127.0.0.1"}

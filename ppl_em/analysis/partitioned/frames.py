@@ -9,10 +9,14 @@ import pandas as pd
 from ppl_em import columns
 from ppl_em.errors import DataError
 
-_SAMPLED_ROWS, _LONGEST_PIECE = 6000, 500
+_SAMPLED_ROWS, _LONGEST_PIECE, _LEADING_ROWS = 6000, 500, 2000
 # A column with more distinct values than this is taken for a measurement, not a category.
 _MOST_LEVELS = 2000
 _PLACE = "ppl_em place"
+
+
+def leading_rows(frame: Any) -> pd.DataFrame:
+    return dask.delayed(pd.DataFrame.head)(frame.to_delayed()[0], _LEADING_ROWS).compute()
 
 
 def sample_of(frame: Any, seed: int, key: Any = None, in_series: bool = False) -> pd.DataFrame:

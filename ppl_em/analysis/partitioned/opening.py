@@ -12,7 +12,7 @@ import pandas as pd
 
 from ppl_em import columns
 from ppl_em.algebra.program import Program
-from ppl_em.analysis.partitioned.frames import sample_of, whole_units
+from ppl_em.analysis.partitioned.frames import leading_rows, sample_of, whole_units
 from ppl_em.analysis.partitioned.partition import Plan, predicted, prepared
 from ppl_em.analysis.partitioned.problem import Averages, PartitionedProblem, Partitions
 from ppl_em.analysis.precedent import Precedent
@@ -25,8 +25,6 @@ from ppl_em.likelihood.quantities import Quantities
 from ppl_em.progress import stage
 from ppl_em.reader.reading import Reading
 from ppl_em.reader.weights import checked_weights
-
-_LEADING_ROWS = 2000
 
 
 def on_partitions(whole: Source, weights: Any, with_prior: bool) -> tuple[Reading, Source]:
@@ -59,6 +57,8 @@ def on_partitions(whole: Source, weights: Any, with_prior: bool) -> tuple[Readin
     reading.problem, reading.quantities = problem, _quantities(precedent.reading, problem, averages, left_out)
     if left_out:
         notices.append(f"{listed(left_out)} cannot be put together from partitions, and is not reported.")
+    if with_prior and not np.array_equal(*(prior.log_density(precedent.values) for prior in _priors(precedent))):
+        notices.append(f"The priors follow the data's scale, which is taken from a sample of {len(sample):,} rows.")
     notices += _notices(precedent, problem)
     return reading, replace(precedent.source, weights=weights, notices=notices, frame=whole.table)
 
@@ -66,7 +66,7 @@ def on_partitions(whole: Source, weights: Any, with_prior: bool) -> tuple[Readin
 def _without_identifiers(whole: Source, sample: pd.DataFrame, weights: Any) -> tuple[list[Any], list[str]]:
     """A run of row numbers is not one in a sample, so identifiers are looked for in the leading rows."""
     kept, notices = [name for name in sample.columns if name != weights], []
-    for name in columns.identifiers(whole.table[kept].head(_LEADING_ROWS)):
+    for name in columns.identifiers(leading_rows(whole.table)[kept]):
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             whole.build(sample[kept].drop(columns=name))
             kept.remove(name)
@@ -93,6 +93,12 @@ def _weighted(precedent: Precedent, sample: pd.DataFrame, weights: Any) -> Probl
     return problem
 
 
+def _priors(precedent: Precedent) -> list[Any]:
+    """On the sample, and on that with some of its rows again."""
+    more = precedent.extended(precedent.source.table[: len(precedent.source.table) // 3 + 1]).reading
+    return [reading.posterior.prior for reading in (precedent.reading, more)]
+
+
 def _sorted_quantities(precedent: Precedent) -> tuple[list[str], list[str]]:
     """The derived quantities that are means over the rows, and those that depend on the rows in some other way."""
     if not precedent.reading.variables.derived:
@@ -100,7 +106,7 @@ def _sorted_quantities(precedent: Precedent) -> tuple[list[str], list[str]]:
     rows = precedent.source.table[: len(precedent.source.table) // 3 + 1]
     readings = [precedent.reading, *(precedent.extended(own).reading for own in (rows, precedent.source.table))]
     readings.append(precedent.extended(pd.concat([rows, precedent.source.table])).reading)
-    averages, left_out = [], []
+    averages, left_out = list[str](), list[str]()
     for name in precedent.reading.quantities.derived:
         found = [Program(reading.quantities.derived[name])(precedent.values) for reading in readings]
         if found[0].shape != found[1].shape:

@@ -20,6 +20,8 @@ from ppl_em.em.m_step import MStep
 from ppl_em.errors import DataError, ModelError
 from ppl_em.likelihood.problem import Expectation
 from ppl_em.reader.weights import checked_weights
+from ppl_em.tables.reading import NOTICES
+from ppl_em.tables.rows import ROW
 
 # PyTensor's settings and Python's warning filters belong to the process, so its threads build models in turn.
 _building = threading.RLock()
@@ -61,11 +63,12 @@ class Partition:
         precedent, weights = plan.precedent, None
         if plan.weights is not None:
             weights = checked_weights(columns.numbers(rows, plan.weights))
-        rows = precedent.conformed(rows)
+        of_file, rows = list(rows.attrs.get(NOTICES, ())), precedent.conformed(rows)
         if precedent.key is not None:
             rows = rows.iloc[np.argsort(precedent.codes(rows), kind="stable")]
         reading, self._problem, notices, was_rescaled = precedent.extended(rows, weights)
-        ours, theirs = reading.space, precedent.reading.space
+        sample = precedent.reading.problem
+        ours, theirs = reading.space, sample.space
         if was_rescaled or not (np.array_equal(ours.lower, theirs.lower) and np.array_equal(ours.upper, theirs.upper)):
             raise ModelError(
                 "The model function centres or scales the data, or takes a bound from them, which would differ from "
@@ -76,12 +79,10 @@ class Partition:
         derived = [reading.quantities.derived[name] for name in plan.averages] if plan.averages else []
         units = reading.layout.groups[0].units
         self._averages = Program(ours.graph.flatten(derived) * float(units))
-        pairs = zip(
-            *(p.coefficients(precedent.values) for p in (self._problem, precedent.reading.problem)), strict=True
-        )
+        pairs = zip(*(own.coefficients(plan.precedent.values) for own in (self._problem, sample)), strict=True)
         is_alike = all(np.array_equal(a, b) for own, other in pairs for a, b in zip(own, other, strict=True))
         problem, units = self._problem, units - precedent.reading.layout.groups[0].units
-        self._summary = Summary(problem.size, problem.sample_size, units, problem.cost, is_alike, notices)
+        self._summary = Summary(problem.size, problem.sample_size, units, problem.cost, is_alike, of_file + notices)
         for part in problem.parts:
             part.forget_rows()
         self._contexts: dict[bytes, np.ndarray] = {}
@@ -125,11 +126,16 @@ class Partition:
         return outputs if cotangent is None else self._averages.pullback(tape, cotangent, len(values))
 
 
+def _numbered(rows: pd.DataFrame) -> pd.DataFrame:
+    """For messages: as in their file or else from the top of the partition, whatever the frame's index is."""
+    return rows if rows.index.name == ROW else rows.reset_index(drop=True)
+
+
 def prepared(plan: bytes, rows: pd.DataFrame, number: int) -> Partition | None:
     """None for a partition with no rows."""
     with _working_on(number):
         own = _loaded(plan)
-        rows = rows.reset_index(drop=True)
+        rows = _numbered(rows)
         rows = rows if own.precedent.is_chain else rows.dropna(how="all")
         return Partition(own, rows) if len(rows) else None
 
@@ -144,5 +150,5 @@ def predicted(rows: pd.DataFrame, work: bytes, meta: pd.DataFrame, partition_inf
         precedent, draws, identifiers = _loaded(work)
         if not len(rows):
             return meta
-        table = by_row(precedent, rows.reset_index(drop=True), draws).set_axis(rows.index)
+        table = by_row(precedent, _numbered(rows), draws).set_axis(rows.index)
         return pd.concat([rows[identifiers], table], axis=1).astype(meta.dtypes)

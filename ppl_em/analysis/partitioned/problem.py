@@ -1,6 +1,8 @@
 """A `Problem` whose pass is the sum of its partitions' passes. The EM that runs on it is the usual one."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import dask
@@ -55,7 +57,7 @@ class PartitionedProblem(Problem):
 
     def expect(self, values: np.ndarray) -> Expectation:
         shares = self.partitions.ask("expect", values, self._adds_up)
-        height, loglik, gradient, total, cancelled = (np.sum(field, axis=0) for field in zip(*shares, strict=True))
+        height, loglik, gradient, total, cancelled = (reduce(add, field) for field in zip(*shares, strict=True))
         context, statistics = self.anchored(values), self._expected_places
         if self._adds_up:
             context[statistics] = total[statistics]

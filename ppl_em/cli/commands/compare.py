@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @options.count("--chains", 4, "The number of chains.")
 @options.out("The folder for report.html.  [default: reports/MODEL]")
 @options.seed
+@options.scheduler
 @options.as_json
 @options.fail_on
 def command(run: "Run", draws: int, chains: int) -> None:
@@ -34,7 +35,7 @@ def command(run: "Run", draws: int, chains: int) -> None:
     from ppl_em.analysis.compare import compare
     from ppl_em.cli import output
 
-    inputs, folder = run.inputs(), run.out or Path("reports", run.model.name)
+    inputs, folder = run.inputs(lazily=True), run.out or Path("reports", run.model.name)
     # A folder that cannot be made should fail before the work, not after it.
     folder.mkdir(parents=True, exist_ok=True)
     comparison = compare(**inputs, draws=draws, chains=chains)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @click.option("--explain", is_flag=True, help="Show what was derived from the model.")
 @options.out("Also write fit.json into this folder.")
 @options.seed
+@options.scheduler
 @options.as_json
 @options.fail_on
 def command(run: "Run", explain: bool, **settings: Any) -> None:
@@ -42,7 +43,7 @@ def command(run: "Run", explain: bool, **settings: Any) -> None:
     from ppl_em.cli import output
     from ppl_em.report.files import write_atomically
 
-    fit = fit_em(**run.inputs(), **settings)
+    fit = fit_em(**run.inputs(lazily=True), **settings)
     record = records.as_json(records.fit_record(fit) | ({"explanation": fit.explain()} if explain else {}))
     if run.out is not None:
         write_atomically(run.out / "fit.json", record)

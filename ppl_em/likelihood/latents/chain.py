@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class Chain(Part):
         factors, part.move = factors_within(self.factors, steps, self.units), self.move[steps]
         if len(steps) and part.move[0] >= 0:
             start, part.move[0] = factors[-2], -1
-            rows = {name: np.append(getattr(self.factors[-2], name)[:1], getattr(start, name)) for name in _BY_ROW}
+            rows: Any = {name: np.append(getattr(self.factors[-2], name)[:1], getattr(start, name)) for name in _BY_ROW}
             factors[-2] = replace(start, **rows)
         part._load(factors, len(steps), self.weights)
         return part
