@@ -7,6 +7,7 @@ import numpy as np
 
 from ppl_em.bayes.density import Density
 from ppl_em.bayes.modes import Mode
+from ppl_em.progress import stage
 
 # Chains take turns in Python unless the pass, which runs free of the interpreter's lock, is most of the work.
 _PARALLEL_FROM_COST = 2e5
@@ -62,17 +63,19 @@ def run_chains(
     )
     # PyTensor's functions keep their working storage, so two threads cannot share one.
     in_parallel = density.problem.cost > _PARALLEL_FROM_COST and not density.problem.space.graph.externals
-    trace = nutpie.sample(
-        model,
-        draws=draws * effort.thin,
-        tune=effort.tune,
-        chains=chains,
-        cores=None if in_parallel else 1,
-        target_accept=effort.target_accept,
-        seed=int(rng.integers(2**62)),
-        progress_bar=False,
-        save_warmup=False,
-    )
+    with stage("Sampling", chains * (effort.tune + draws * effort.thin)) as report:
+        trace = nutpie.sample(
+            model,
+            draws=draws * effort.thin,
+            tune=effort.tune,
+            chains=chains,
+            cores=None if in_parallel else 1,
+            target_accept=effort.target_accept,
+            seed=int(rng.integers(2**62)),
+            progress_bar=False,
+            save_warmup=False,
+            progress_callback=lambda states: report(sum(state.finished_draws for state in states)),
+        )
     if trace["posterior"].sizes["draw"] < draws * effort.thin or np.isnan(trace["posterior"]["point"]).any():
         # nutpie answers Ctrl-C by returning the draws that it has so far.
         raise KeyboardInterrupt

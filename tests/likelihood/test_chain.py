@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 import ppl_em
 from ppl_em.analysis.latent import latent_expectations, most_likely_states
+from ppl_em.likelihood import threads
 from ppl_em.likelihood.latents import chain
 from ppl_em.reader import interpreted
 from ppl_em.reader.reading import read
@@ -182,7 +183,23 @@ def test_drawn_paths_follow_the_joint_posterior():
     reading, paths = read(hmm(y)), np.indices((2,) * 4).reshape(4, -1).T
     exact = np.take(at["initial"], paths[:, 0]) * np.array(at["transition"])[paths[:, :-1], paths[:, 1:]].prod(axis=1)
     exact *= np.exp(-0.5 * np.nansum((y - 2 * paths) ** 2, axis=1))
-    (chain,), (coefficients,) = reading.problem.parts, reading.problem.coefficients(flat(reading, at))
+    (part,), (coefficients,) = reading.problem.parts, reading.problem.coefficients(flat(reading, at))
     rng = np.random.default_rng(0)
-    drawn = [chain.drawn_states(coefficients, rng) @ [8, 4, 2, 1] for _ in range(4000)]
+    drawn = [part.drawn_states(coefficients, rng) @ [8, 4, 2, 1] for _ in range(4000)]
     assert_allclose(np.bincount(drawn, minlength=16) / 4000, exact / exact.sum(), atol=0.03)
+
+
+@pytest.mark.parametrize(("stay", "apart"), [(0.9, 2.0), (0.99999, 0.01)])
+def test_windows_and_threads_change_nothing(stay, apart, monkeypatch):
+    """The second chain remembers for longer than windows overlap."""
+    monkeypatch.setattr(chain, "_COUNTED_PER_OVERLAP", 3)
+    monkeypatch.setattr(threads, "_LEAST_SHARE", 1)
+    y = series(9000, 3)
+    at = {"initial": [0.3, 0.7], "transition": [[stay, 1 - stay], [1 - stay, stay]], "mu": [1, 1 + apart], "sigma": 2}
+    reading = read(hmm(y))
+    with threads.allowing(3):
+        windowed = reading.problem.expect(flat(reading, at))
+    monkeypatch.setattr(chain, "_COUNTED_PER_OVERLAP", 100)
+    whole = reading.problem.expect(flat(reading, at))
+    assert windowed.loglik == pytest.approx(whole.loglik, rel=1e-13)
+    assert_allclose(windowed.context, whole.context, rtol=1e-10)

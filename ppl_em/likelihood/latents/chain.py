@@ -13,12 +13,14 @@ from ppl_em.likelihood.evidence import BLOCK, IMPOSSIBLE
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.categorical import Categorical
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within
-from ppl_em.likelihood.latents.recursions import Moves, drawn_path, forward_backward, viterbi
+from ppl_em.likelihood.latents.recursions import Moves, Window, drawn_path, forward_backward, viterbi
+from ppl_em.likelihood.threads import shared, threads_for
 
 # Filtered probabilities held at once. A longer chain keeps checkpoints, and filters each stretch again.
 HELD = 1 << 22
 # With every move at least this likely, a state whose scaled probability underflows can never matter again.
 _SCALED_FROM = -230.0
+_COUNTED_PER_OVERLAP = 48
 _SAMPLED_STRETCH = 250
 _BY_ROW = ("unit", "group", "values")
 # Unrolling is compiled once for each number of states, which a short chain would not repay.
@@ -50,27 +52,59 @@ class Chain(Part):
     def _add_moves(self, counts: np.ndarray, expected: np.ndarray) -> None:
         expected[:, self.places[-1].column :] += counts.swapaxes(0, 1).reshape(self.states, -1)
 
-    def _run(self, at: Coefficients, expected: np.ndarray, pointwise: np.ndarray, smoothed: np.ndarray) -> float:
+    def _moves(self, at: Coefficients) -> Moves:
         logs = self.log_transition(at)
-        in_logs = bool(logs.min() < _SCALED_FROM)
-        states = (
-            (0,) * self.states
-            if self.states <= _MOST_UNROLLED and self.units > _UNROLLED_FROM
-            else np.zeros(self.states)
+        in_logs, unrolled = (
+            bool(logs.min() < _SCALED_FROM),
+            self.states <= _MOST_UNROLLED and self.units > _UNROLLED_FROM,
         )
-        moves, counts = Moves(self.move, logs if in_logs else np.exp(logs), in_logs, states), np.zeros_like(logs)
-        stretch = BLOCK * max(1, HELD // (BLOCK * self.states))
-        loglik = forward_backward(self.design, *at, moves, stretch, expected, counts, pointwise, smoothed)
-        self._add_moves(counts, expected)
-        return loglik
+        states = (0,) * self.states if unrolled else np.zeros(self.states)
+        return Moves(self.move, logs if in_logs else np.exp(logs), in_logs, states)
+
+    def _run(
+        self, at: Coefficients, moves: Moves, windows: Sequence[Window], pointwise: np.ndarray, smoothed: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log likelihood and statistics of the steps that count, and the probabilities at each window's seams."""
+        expected, counts = np.zeros_like(at.natural), np.zeros_like(moves.matrices)
+        stretch, seams = BLOCK * max(1, HELD // (BLOCK * self.states)), np.zeros((len(windows), 2, 2, self.states))
+        loglik = sum(
+            forward_backward(self.design, *at, moves, stretch, window, expected, counts, pointwise, smoothed, seam)
+            for window, seam in zip(windows, seams, strict=True)
+        )
+        # With scaling, the one factor that every step's count shares was left out until now.
+        self._add_moves(counts if moves.in_logs else counts * moves.matrices, expected)
+        return loglik, expected, seams
+
+    def _windows(self, overlap: int) -> list[Window]:
+        counted = _COUNTED_PER_OVERLAP * overlap
+        return [
+            Window(max(begin - overlap, 0), min(begin + counted + overlap, self.units), begin, begin + counted)
+            for begin in range(0, self.units, counted)
+        ]
 
     def sweep(self, at: Coefficients, expected: np.ndarray) -> float:
-        return self._run(at, expected, np.zeros(0), np.zeros((0, self.states)))
+        """A chain forgets, so overlapping windows can be run apart: in the cache, and on several threads.
+
+        They are used only if neighbours agree to rounding where they meet. Otherwise the overlap grows.
+        """
+        moves, nothing = self._moves(at), (np.zeros(0), np.zeros((0, self.states)))
+        overlap = BLOCK if not moves.in_logs and len(moves.matrices) <= BLOCK else self.units
+        while True:
+            windows = self._windows(overlap)
+            threads = min(threads_for(self.cost - 20 * expected.size), len(windows))
+            shares = [windows[len(windows) * n // threads : len(windows) * (n + 1) // threads] for n in range(threads)]
+            logliks, statistics, seams = zip(
+                *shared(lambda own: self._run(at, moves, own, *nothing), shares), strict=True
+            )
+            if len(windows) == 1 or _agree(np.concatenate(seams)):
+                expected += sum(statistics)
+                return sum(logliks)
+            overlap *= 16
 
     def posterior(self, at: Coefficients) -> tuple[np.ndarray, np.ndarray]:
         """A step's share of the log likelihood is its log density given the steps before it."""
         pointwise, smoothed = np.empty(self.units), np.empty((self.units, self.states))
-        self._run(at, np.zeros_like(at.natural), pointwise, smoothed)
+        self._run(at, self._moves(at), self._windows(self.units), pointwise, smoothed)
         return pointwise, smoothed
 
     def statistics(self, responsibilities: np.ndarray, anchors: np.ndarray, expected: np.ndarray) -> None:
@@ -113,3 +147,7 @@ class Chain(Part):
         part.move = self.move[steps.ravel()]
         part.move[::_SAMPLED_STRETCH] = -1
         return part
+
+
+def _agree(seams: np.ndarray) -> bool:
+    return np.allclose(seams[:-1, 1], seams[1:, 0], rtol=1e-12, atol=1e-200)

@@ -14,6 +14,7 @@ from ppl_em.likelihood.design import Design, distinct_units
 from ppl_em.likelihood.evidence import BLOCK, add_expected, exponentiate, fill_evidence, workspace
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within, log_sum
+from ppl_em.likelihood.threads import shared, threads_for
 
 # A normaliser is at most the number of states, so a product of this many cannot overflow.
 _PER_LOGARITHM = 64
@@ -40,7 +41,13 @@ class Choice(Part):
         self._load(factors, units, np.zeros(0) if weights is None else np.array(weights, float))
 
     def sweep(self, at: Coefficients, expected: np.ndarray) -> float:
-        return _sweep(self.design, *at, self.weights, self.units, expected)
+        # With covariates, a copy of the statistics for each thread would cost as much as it saves.
+        if (threads := threads_for(self.cost - 20 * expected.size)) == 1:
+            return _sweep(self.design, *at, self.weights, 0, self.units, expected)
+        cuts, own = np.linspace(0, self.units, threads + 1).astype(int).tolist(), np.zeros((threads, *expected.shape))
+        logliks = shared(lambda n: _sweep(self.design, *at, self.weights, *cuts[n : n + 2], own[n]), range(threads))
+        expected += own.sum(axis=0)
+        return sum(logliks)
 
     def posterior(self, at: Coefficients) -> tuple[np.ndarray, np.ndarray]:
         evidence = self.log_evidence(at)
@@ -89,14 +96,20 @@ class Choice(Part):
 
 @vector_kernel
 def _sweep(
-    design: Design, natural: np.ndarray, anchors: np.ndarray, weights: np.ndarray, units: int, expected: np.ndarray
+    design: Design,
+    natural: np.ndarray,
+    anchors: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    stop: int,
+    expected: np.ndarray,
 ) -> float:
-    width = min(BLOCK, units)
-    block, work = np.empty((len(natural), width)), workspace(design, units)
+    width = min(BLOCK, stop - start)
+    block, work = np.empty((len(natural), width)), workspace(design, width)
     top, scale = np.empty(width), np.empty(width)
     loglik = 0.0
-    for begin in range(0, units, BLOCK):
-        size = min(BLOCK, units - begin)
+    for begin in range(start, stop, BLOCK):
+        size = min(BLOCK, stop - begin)
         fill_evidence(design, natural, anchors, begin, size, block, work)
         exponentiate(block, size, top)
         scale[:] = 0.0

@@ -104,7 +104,8 @@ class Part(ABC):
         self.factors, self.units, self.weights = tuple(factors), units, weights
         self.design = pack(factors, self.places, units)
         self.size = float(weights.sum()) if len(weights) else float(units)
-        self.__dict__.pop("constant", None)
+        for cached in ("constant", "cost"):
+            self.__dict__.pop(cached, None)
 
     def _restricted(self, units: np.ndarray, weights: np.ndarray) -> Self:
         part = copy(self)
@@ -187,7 +188,7 @@ class Part(ABC):
     def observations_rule_out_states(self) -> bool:
         return bool((self.of_observations(Coefficients(self.natural.numbers, np.zeros(0))).natural == -np.inf).any())
 
-    @property
+    @cached_property
     def cost(self) -> float:
         design = self.design
         vectorised = self.units * (10 + len(design.dense) + (design.dense_normals[:, 0] ** 2).sum())

@@ -22,6 +22,15 @@ class Moves(NamedTuple):
     states: tuple[int, ...] | np.ndarray
 
 
+class Window(NamedTuple):
+    """The steps to run over, and those of them that count. All but `stop` fall at the start of a block."""
+
+    start: int
+    stop: int
+    counted_from: int
+    counted_to: int
+
+
 @intrinsic
 def _stack_room(typing: Any, states: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -114,7 +123,7 @@ def _smooth(
         smoothed[j] = carried[j]
     for back in range(size):
         t = np.uint32(size - 1 - back)
-        if t + 1 == len(groups) or groups[t + 1] < 0:
+        if t + 1 < len(groups) and groups[t + 1] < 0:
             for j in range(states):
                 smoothed[j] = np.exp(filtered[t + 1, j]) if in_logs else filtered[t + 1, j]
         for j in range(states):
@@ -156,46 +165,52 @@ def forward_backward(
     anchors: np.ndarray,
     moves: Moves,
     stretch: int,
+    window: Window,
     expected: np.ndarray,
     counts: np.ndarray,
     pointwise: np.ndarray,
     smoothed: np.ndarray,
+    seams: np.ndarray,
 ) -> float:
-    steps, states = len(moves.group), len(natural)
+    """`seams` is (2, 2, states): at the start and at the end of the counted steps, filtered and smoothed."""
+    steps, states = window.stop - window.start, len(natural)
     block, work, shares = np.empty((states, min(BLOCK, steps))), workspace(design, steps), np.empty(BLOCK)
     # Row t + 1 belongs to step t of the stretch, and row 0 to the step before it.
     filtered, later = np.empty((min(stretch, steps) + 1, states)), np.zeros(states)
-    stretches = (steps + stretch - 1) // stretch
-    checkpoints, loglik = np.zeros((stretches + 1, states)), 0.0
+    stretches, uncounted = (steps + stretch - 1) // stretch, np.zeros_like(counts)
+    checkpoints, loglik = np.full((stretches + 1, states), 1 / states), 0.0
     for visit in range(2 * stretches - 1):
         index = min(visit, 2 * stretches - 2 - visit)
-        first, last = index * stretch, min((index + 1) * stretch, steps)
+        first, last = window.start + index * stretch, min(window.start + (index + 1) * stretch, window.stop)
         for j in range(states):
             filtered[0, j] = checkpoints[index, j]
         for begin in range(first, last, BLOCK):
-            size = min(BLOCK, last - begin)
+            size, counted = min(BLOCK, last - begin), window.counted_from <= begin < window.counted_to
             fill_evidence(design, natural, anchors, begin, size, block, work)
             if moves.in_logs:
                 _filter_in_logs(moves, begin, size, block, filtered[begin - first :], shares)
             else:
                 _filter_scaled(moves, begin, size, block, filtered[begin - first :], shares, len(pointwise) > 0)
-            loglik += shares[:size].sum() if visit < stretches else 0.0
+            loglik += shares[:size].sum() if counted and visit < stretches else 0.0
             for t in range(size if len(pointwise) else 0):
                 pointwise[begin + t] = shares[t]
         for j in range(states):
             checkpoints[index + 1, j] = filtered[last - first, j]
         if visit < stretches - 1:
             continue
-        for begin in range(first + (last - first - 1) // BLOCK * BLOCK, first - 1, -BLOCK):
-            size = min(BLOCK, last - begin)
-            _smooth(moves, begin, size, block, filtered[begin - first :], later, counts)
-            add_expected(design, expected, anchors, begin, size, block, work)
+        for j in range(states if last == window.stop else 0):
+            later[j] = np.exp(filtered[last - first, j]) if moves.in_logs else filtered[last - first, j]
+        for begin in range(first + (last - first - 1) // BLOCK * BLOCK, max(first, window.counted_from) - 1, -BLOCK):
+            size, counted = min(BLOCK, last - begin), begin < window.counted_to
+            _smooth(moves, begin, size, block, filtered[begin - first :], later, counts if counted else uncounted)
+            if counted:
+                add_expected(design, expected, anchors, begin, size, block, work)
             for t in range(size if len(smoothed) else 0):
                 for j in range(states):
                     smoothed[begin + t, j] = block[j, t]
-    if not moves.in_logs:
-        # The one factor that every step's count shares was left out until now.
-        counts *= moves.matrices
+            for j in range(states if begin in (window.counted_from, window.counted_to) else 0):
+                seam = 0 if counted else 1
+                seams[seam, 0, j], seams[seam, 1, j] = filtered[begin - first, j], block[j, 0]
     return loglik
 
 
