@@ -1,54 +1,88 @@
-"""What all the figures share: colours, settings, and embedding."""
+"""What all the figures share: colours, settings, and panels that are legible on a phone.
 
-import base64
+Within `drawing()`, draw on `panel(...)` and put `finished(axes)` among a `Picture`'s panels.
+"""
+
 import io
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
 
-POSTERIOR, EM, MAP, DATA = "#2a6f97", "#d1495b", "#222222", "#8d99ae"
+from ppl_em.report.escaping import shortened, width_of
+
+POSTERIOR, EM, MAP, DATA = "#2a6f97", "#d1495b", "#222222", "#aab4c2"
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and two more.
+STATES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a3d9a", "#8c6d31")
+_WIDTH, _CHARACTER = 3.4, 0.07
 _SETTINGS: Any = {
     # Users' labels are text, not mathematics, and the browser draws them with whatever fonts their script needs.
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "ppl_em",
-    "font.size": 9,
-    "axes.titlesize": 10,
+    "font.sans-serif": ["DejaVu Sans"],
+    "font.size": 8.5,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-    "interactive": False,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.offset_threshold": 3,
 }
-
-
-class Picture(NamedTuple):
-    title: str
-    caption: str
-    source: str
-    width: int
 
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
+    """The same look whatever style the user has set."""
+    defaults: Any = {name: value for name, value in mpl.rcParamsDefault.items() if not name.startswith("backend")}
+    with mpl.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
 
-def picture(figure: Any, title: str, caption: str) -> Picture:
-    """Embed a figure, and close it."""
-    import matplotlib.pyplot as plt
-
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", dpi=130, metadata={"Date": None, "Creator": None})
-    plt.close(figure)
-    source = f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return Picture(title, caption, source, round(figure.get_figwidth() * 100))
+def panel(title: object = "", across: object = "", up: object = "", height: float = 2.2) -> Any:
+    """The axes of a figure of their own, with its title and the labels of the two axes. `height` is in inches."""
+    axes = Figure((_WIDTH, height)).add_axes((0, 0, 1, 1))
+    axes.figure.suptitle(shortened(title, 40), y=1 - 0.06 / height, fontsize=9.5)
+    axes.set(xlabel=shortened(across, 40), ylabel=shortened(up, int(11 * height)))
+    axes.locator_params(nbins=4)
+    return axes
 
 
-def shortened(label: str, most: int = 36) -> str:
-    return label if len(label) <= most else f"{label[: most // 2]}…{label[-(most // 2) + 1 :]}"
+def rows_panel(labels: Sequence[object], title: object = "", across: object = "", pitch: float = 0.22) -> Any:
+    """A panel with a row for each label, from the top down at 0, 1, 2 and so on."""
+    axes = panel(title, across, height=0.4 + 0.2 * bool(title) + 0.2 * bool(across) + pitch * max(len(labels), 2))
+    axes.set_yticks(range(len(labels)), [shortened(label, 22) for label in labels])
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    return axes
+
+
+def colour_of(state: Any) -> Any:
+    return np.array(STATES)[np.asarray(state) % len(STATES)]
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most so many of the positions below `count`, from all along them."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def finished(axes: Any) -> str:
+    """The panel as SVG. Its margins are worked out from its labels, since a layout engine would draw it twice."""
+    figure, height = axes.figure, axes.figure.get_figheight()
+    ticks = axes.yaxis.get_major_formatter().format_ticks(axes.get_yticks())
+    axes.xaxis.get_major_formatter().format_ticks(axes.get_xticks())
+    left = 0.22 + _CHARACTER * max(map(width_of, ticks), default=0) + 0.2 * bool(axes.get_ylabel())
+    bottom = 0.3 + 0.18 * bool(axes.get_xlabel() or axes.xaxis.get_major_formatter().get_offset())
+    top = 0.1 + 0.18 * bool(figure.get_suptitle() or axes.yaxis.get_major_formatter().get_offset())
+    axes.set_position((left / _WIDTH, bottom / height, 1 - (left + 0.22) / _WIDTH, 1 - (bottom + top) / height))
+    buffer = io.StringIO()
+    figure.savefig(buffer, format="svg", dpi=170, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    svg = buffer.getvalue()
+    svg = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+| (?=\n)", r"\1", path[0]), svg[svg.index("<svg") :])
+    return re.sub(r"\n\s*", " ", svg)

@@ -1,35 +1,43 @@
-"""One HTML page that opens offline."""
+"""A document as one HTML page that opens offline, or as a fragment for a notebook."""
 
-from importlib import metadata, resources
-from pathlib import Path
+import base64
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import jinja2
 
-from ppl_em.analysis.compare import Comparison
-from ppl_em.analysis.computing import computing
-from ppl_em.report import fit_figures, posterior_figures
-from ppl_em.report.drawing import drawing
-from ppl_em.report.files import write_atomically
-from ppl_em.report.numbers import rounded
+from ppl_em.report import svg
+from ppl_em.report.document import Block, Document
+from ppl_em.report.escaping import printable
+from ppl_em.report.markdown import markdown_files
 
 
-def write_report(comparison: Comparison, folder: Path, title: str) -> Path:
-    fit = comparison.em
-    with drawing(), computing():
-        sections = {
-            "The posterior": [*posterior_figures.ridge(comparison), posterior_figures.marginals(comparison)],
-            "The fit": [*fit_figures.counts(fit), *fit_figures.chain_states(comparison)],
-            "The work of EM and of the sampler": [*fit_figures.climbs(fit), posterior_figures.traces(comparison)],
-        }
-    source = resources.files("ppl_em.report").joinpath("report.html").read_text(encoding="utf-8")
-    page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).render(
-        title=title or fit.reading.variables.model.name or "EM and the posterior",
-        comparison=comparison,
-        fit=fit,
-        table=rounded(comparison.table),
-        sections=sections,
-        sampler=comparison.sampled.convergence,
-        versions={name: metadata.version(name) for name in ("ppl-em", "pymc", "nutpie", "arviz", "numba")},
+def report_files(document: Document) -> dict[str, str]:
+    """`report.html`, and `report.md` with its figures."""
+    page = _templates().get_template("report.html").render(document=document)
+    return {"report.html": printable(page), **markdown_files(document)}
+
+
+def fragment(blocks: Sequence[Block]) -> str:
+    """The same blocks with no page around them, in the colours of whatever holds them."""
+    macros: Any = _templates().get_template("blocks.html").module
+    return printable(str(macros.fragment(blocks)))
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("ppl_em.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    write_atomically(folder / "report.html", page)
-    return folder / "report.html"
+    templates.globals |= {
+        "kind": lambda block: type(block).__name__,
+        "mark": svg.mark,
+        "size_of": svg.size_of,
+        "embedded": lambda panel: f"data:image/svg+xml;base64,{base64.b64encode(panel.encode()).decode()}",
+    }
+    return templates

@@ -1,0 +1,59 @@
+"""Keep users' labels as text in each format."""
+
+import re
+import unicodedata
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# An underscore inside a word, and a bracket that opens no link, mean nothing to Markdown.
+_MARKDOWN = re.compile(r"[\\`*|~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(\[:]|(?<=!)\[|:(?=//)|(?<=www)\.|@")
+_LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "–": "--",
+}
+
+
+def printable(text: str) -> str:
+    """Without the characters that XML or UTF-8 cannot hold."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def one_line(text: object) -> str:
+    return printable(" ".join(str(text).split()))
+
+
+def width_of(text: str) -> int:
+    """In narrow characters. A Chinese one is as wide as two."""
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def shortened(label: object, most: int = 36) -> str:
+    """One line no wider than `most`, cut in the middle, since labels tend to differ at their ends."""
+    text = one_line(label)
+    kept = min(len(text), most) // 2
+    if width_of(text) <= most:
+        return text
+    while width_of(short := f"{text[:kept]}…{text[-kept:]}") > most and kept > 1:
+        kept -= 1
+    return short
+
+
+def for_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text)).replace("&", "&amp;").replace("<", "&lt;")
+
+
+def for_latex(text: str) -> str:
+    return "".join(_LATEX.get(sign, sign) for sign in one_line(text))
+
+
+def for_spreadsheet(text: object) -> str:
+    """A leading apostrophe keeps a spreadsheet from reading a label as a formula."""
+    text = one_line(text)
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
