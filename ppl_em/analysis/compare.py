@@ -67,22 +67,46 @@ class Comparison:
         """The units whose state probabilities differ most between EM and the posterior."""
         return disagreeing_units(self.latent).head(most)
 
+    @property
+    def relative_efficiency(self) -> float:
+        """The average effective sample size, as a share of the draws."""
+        return float(np.nanmean(self.table["ess_bulk"]) / self.sampled.values[..., 0].size)
+
     def loo(self) -> Any:
         """ArviZ's leave-one-out estimate by unit, computed in blocks, so at any size and with any weights."""
-        efficiency = np.nanmean(self.table["ess_bulk"]) / self.sampled.values[..., 0].size
         with computing():
-            return loo(self.em.reading.problem, self.sampled.values, efficiency)
+            return loo(self.em.reading.problem, self.sampled.values, self.relative_efficiency)
 
-    def save(self, folder: str | PathLike[str], title: str = "") -> Path:
-        """Write `report.html` into the folder, and return its path."""
-        from ppl_em.report.page import write_report
+    def save(self, folder: str | PathLike[str], title: str = "", command: str = "") -> Path:
+        """Write the report, the tables and all that `ppl_em.load` needs, and return the path of `report.html`.
 
-        return write_report(self, Path(folder), title)
+        Earlier results in the folder are replaced as a whole, and its other files are left alone.
+
+        Parameters
+        ----------
+        title
+            The report's heading; by default the model's name.
+        command
+            What reproduces the results; by default the Python call.
+
+        Raises
+        ------
+        FileExistsError
+            If a file in the folder has one of our names, and is not from an earlier save.
+        """
+        from ppl_em.report.saving import save_comparison
+
+        return save_comparison(self, Path(folder), title, command)
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            [self.verdict, *map(str, self.findings), self.table.to_string(float_format="{:.4g}".format, max_rows=60)]
-        )
+        from ppl_em.report.display import comparison_text
+
+        return comparison_text(self)
+
+    def _repr_html_(self) -> str:
+        from ppl_em.report.display import comparison_html
+
+        return comparison_html(self)
 
 
 def compare(

@@ -16,6 +16,11 @@ def _plain(values: Any) -> Any:
     return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
+def _labels(labels: xr.DataArray) -> list[Any]:
+    """Dates stay dates, which NumPy would turn into numbers."""
+    return [None if isinstance(label, float) and not np.isfinite(label) else label for label in labels.to_index()]
+
+
 def _by_name(dataset: xr.Dataset) -> dict[str, Any]:
     return {str(name): _plain(array.values) for name, array in dataset.items()}
 
@@ -30,7 +35,7 @@ def fit_record(fit: EMFit) -> dict[str, Any]:
         "estimates": _by_name(fit.estimates),
         "standard_errors": _by_name(fit.standard_errors),
         "dims": {name: array.dims for name, array in fit.estimates.items()},
-        "coords": {dim: labels.values.tolist() for dim, labels in fit.estimates.coords.items()},
+        "coords": {str(dim): _labels(labels) for dim, labels in fit.estimates.coords.items()},
         "findings": [asdict(finding) for finding in fit.findings],
     }
 

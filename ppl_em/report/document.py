@@ -104,6 +104,11 @@ class Document:
         return replace(self, sections=sections)
 
 
+def some_of(shown: int, total: int, what: str) -> str:
+    """A sentence for a caption, if anything was left out."""
+    return f" Shown are {shown:,} of the {total:,} {what}." if shown < total else ""
+
+
 def attempted(what: str, make: Callable[..., Iterable[Block]], *arguments: Any) -> list[Block]:
     """The blocks, or as many as were made and a note: a figure that fails must not cost the results."""
     blocks: list[Block] = []

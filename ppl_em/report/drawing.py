@@ -54,10 +54,12 @@ def panel(title: object = "", across: object = "", up: object = "", height: floa
     return axes
 
 
-def rows_panel(labels: Sequence[object], title: object = "", across: object = "", pitch: float = 0.22) -> Any:
+def rows_panel(
+    labels: Sequence[object], title: object = "", across: object = "", pitch: float = 0.22, widest: int = 22
+) -> Any:
     """A panel with a row for each label, from the top down at 0, 1, 2 and so on."""
     axes = panel(title, across, height=0.4 + 0.2 * bool(title) + 0.2 * bool(across) + pitch * max(len(labels), 2))
-    axes.set_yticks(range(len(labels)), [shortened(label, 22) for label in labels])
+    axes.set_yticks(range(len(labels)), [shortened(label, widest) for label in labels])
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     return axes
@@ -72,17 +74,28 @@ def evenly(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def finished(axes: Any) -> str:
-    """The panel as SVG. Its margins are worked out from its labels, since a layout engine would draw it twice."""
+def in_panels(rows: int, most: int = 12) -> list[np.ndarray]:
+    """Row numbers, shared evenly among as few panels as will hold them."""
+    return np.array_split(np.arange(rows), -(-rows // most))
+
+
+def finished(axes: Any, margin: float = 0.0) -> str:
+    """The panel as SVG, with at least `margin` inches on the left.
+
+    The margins are worked out from the labels, since a layout engine would draw the panel twice.
+    """
     figure, height = axes.figure, axes.figure.get_figheight()
     ticks = axes.yaxis.get_major_formatter().format_ticks(axes.get_yticks())
     axes.xaxis.get_major_formatter().format_ticks(axes.get_xticks())
-    left = 0.22 + _CHARACTER * max(map(width_of, ticks), default=0) + 0.2 * bool(axes.get_ylabel())
+    left = max(margin, 0.22 + _CHARACTER * max(map(width_of, ticks), default=0) + 0.2 * bool(axes.get_ylabel()))
     bottom = 0.3 + 0.18 * bool(axes.get_xlabel() or axes.xaxis.get_major_formatter().get_offset())
     top = 0.1 + 0.18 * bool(figure.get_suptitle() or axes.yaxis.get_major_formatter().get_offset())
     axes.set_position((left / _WIDTH, bottom / height, 1 - (left + 0.22) / _WIDTH, 1 - (bottom + top) / height))
     buffer = io.StringIO()
-    figure.savefig(buffer, format="svg", dpi=170, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     svg = buffer.getvalue()
-    svg = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+| (?=\n)", r"\1", path[0]), svg[svg.index("<svg") :])
+    # A hundredth of a point is precise enough, and halves the size.
+    svg = re.sub(
+        r' [dxy]="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+| (?=\n)", r"\1", path[0]), svg[svg.index("<svg") :]
+    )
     return re.sub(r"\n\s*", " ", svg)

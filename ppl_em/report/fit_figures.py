@@ -1,117 +1,111 @@
-"""Figures of the fit and of EM's work, chosen by the model's structure."""
+"""Choose the pictures of the fit from the model's structure."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from ppl_em.analysis.compare import Comparison
-from ppl_em.analysis.em_fit import EMFit
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.split import Split
-from ppl_em.likelihood.quantities import scalar_labels
-from ppl_em.reader.witness import scored_rows
-from ppl_em.report.drawing import DATA, EM, Picture, picture, shortened
+from ppl_em.report import count_figures, value_figures
+from ppl_em.report.document import Block, Picture, Text, attempted, some_of
+from ppl_em.report.drawing import DATA, colour_of, finished, in_panels, panel
+from ppl_em.report.observed import Observed
 
-_MOST_CELLS, _MOST_STEPS, _MOST_CLIMBS = 40, 2000, 60
-_AVERAGED_DRAWS = 200
+_MOST_GROUPS, _MOST_REGRESSIONS, _MOST_RATED = 6, 2, 2
+_STEPS_IN_A_PANEL, _MOST_STRETCHES = 120, 6
 
 
-def counts(fit: EMFit) -> Iterator[Picture]:
-    test, parts = fit.goodness_of_fit, fit.problem.parts
-    if test is None or len(test.observed) > _MOST_CELLS or not all(isinstance(part, Split) for part in parts):
+def fit_pictures(comparison: Comparison) -> Iterator[Block]:
+    groups = comparison.em.reading.layout.groups
+    for index in range(min(len(groups), _MOST_GROUPS)):
+        yield from attempted("The fit", _of_group, comparison, index)
+    if len(groups) > _MOST_GROUPS:
+        yield Text(some_of(_MOST_GROUPS, len(groups), "independent parts of the model").strip(), "note")
+
+
+def _of_group(comparison: Comparison, index: int) -> Iterator[Block]:
+    seen = Observed(comparison.em, index)
+    if isinstance(seen.part, Split):
+        yield from count_figures.split_counts(seen, seen.part)
         return
-    axes_of = fit.reading.quantities.labelling.axes
-    splits = [part for part in parts if isinstance(part, Split)]
-    labels = [label for s in splits for label in scalar_labels(s.name, axes_of(s.name, s.counts.shape).values())]
-    figure, places = Figure((min(9.0, 3.0 + 0.6 * len(labels)), 3.0)), np.arange(len(labels))
-    axes = figure.subplots()
-    axes.bar(places - 0.2, test.observed, 0.4, color=DATA, label="observed")
-    axes.bar(places + 0.2, test.expected, 0.4, color=EM, label="expected at EM's estimate")
-    axes.set_xticks(places, [shortened(label, 20) for label in labels], rotation=90 if len(labels) > 8 else 0)
-    axes.set_ylabel("count")
-    figure.legend(loc="outside upper center", ncols=2)
-    chance = f" (p = {test.p_value:.2g})" if np.isfinite(test.p_value) else ""
-    caption = (
-        f"X² = {test.pearson:.2f} and G² = {test.deviance:.2f} on {test.degrees_of_freedom} degrees of freedom{chance}."
-    )
-    yield picture(figure, "Observed and expected counts", caption)
+    draw = partial(attempted, "A picture of the fit")
+    has_states, is_chain = seen.part.states > 1 and seen.group.units > 1, isinstance(seen.part, Chain)
+    categories = [column for column in seen.columns if column.is_categorical]
+    explained = [column for column in seen.columns if next(column.model.covariates(), None)]
+    rated = [column for column in categories if column.is_repeated and has_states and column not in explained]
+    items = [column for column in categories if not column.is_repeated]
+    numbers = [column for column in seen.columns if column not in rated and column not in items]
+    if is_chain and seen.columns:
+        yield from draw(_series, seen, comparison)
+    if seen.part.latents and seen.group.units == 1:
+        yield from draw(value_figures.one_unit, seen)
+    for column in rated[:_MOST_RATED]:
+        yield from draw(count_figures.confusion, seen, column)
+    if items and seen.shows_states:
+        yield from draw(count_figures.profiles, seen, items)
+    if items:
+        yield from draw(count_figures.patterns, seen, items)
+    for column in explained[:_MOST_REGRESSIONS]:
+        yield from draw(value_figures.regression, seen, column)
+    if len(paired := [column for column in numbers if not column.is_repeated]) > 1:
+        yield from draw(value_figures.scatters, seen, paired)
+    if numbers:
+        yield from draw(value_figures.histograms, seen, numbers)
 
 
-def chain_states(comparison: Comparison) -> Iterator[Picture]:
-    fit = comparison.em
-    for index, (group, part) in enumerate(zip(fit.reading.layout.groups, fit.problem.parts, strict=True)):
-        if not isinstance(part, Chain) or not group.unit:
-            continue
-        steps, colours = min(part.units, _MOST_STEPS), colormaps["tab10"](np.arange(part.states) % 10)
-        draws = comparison.sampled.values.reshape(-1, fit.reading.space.size)
-        draws = draws[:: -(-len(draws) // int(np.clip(2e7 / part.units, 20, _AVERAGED_DRAWS)))]
-        at, *others = (fit.problem.coefficients(values)[index] for values in (fit.values, *draws))
-        path, averaged = (
-            part.most_likely_path(at),
-            sum(part.posterior(other)[1][:steps] for other in others) / len(others),
-        )
-        site = next((site for site in group.unit if not site.is_latent), next(iter(group.unit)))
-        unit = group.unit[site]
-        rows = np.flatnonzero(scored_rows(site, group) & (unit < steps))
-        rows = rows[np.unique(unit[rows], return_index=True)[1]]
-        series = site.values.reshape(len(unit), -1)[rows, 0].astype(float)
-        series[site.missing.reshape(len(unit), -1)[rows, 0] if site.missing is not None else []] = np.nan
-        figure = Figure((9.0, 5.2))
-        top, *bands = figure.subplots(3, sharex=True, height_ratios=[2.2, 1, 1])
-        top.plot(unit[rows], series, color=DATA, linewidth=0.6)
-        top.scatter(unit[rows], series, s=12, c=colours[path[unit[rows]]], zorder=3, linewidths=0, rasterized=True)
-        top.set_ylabel(shortened(site.name))
-        for axes, shares, name in zip(
-            bands, (part.posterior(at)[1][:steps], averaged), ("EM", "posterior"), strict=True
-        ):
-            areas = axes.stackplot(
-                np.arange(steps), np.transpose(shares), colors=colours, step="mid", linewidth=0, rasterized=True
+def _series(seen: Observed, comparison: Comparison) -> Iterator[Picture]:
+    """In stretches, so that each step can be made out on a narrow screen."""
+    chain, column, name = seen.part, seen.columns[0], seen.part.latents[0].name
+    assert isinstance(chain, Chain)
+    steps = min(chain.units, _STEPS_IN_A_PANEL * _MOST_STRETCHES)
+    series, shown = np.full(steps, np.nan), column.unit < steps
+    series[column.unit[shown]] = column.values[shown]
+    path, chances = comparison.em.most_likely[name].values, comparison.latent[name].values[:, :steps]
+    low, high = (column.values[shown].min(), column.values[shown].max()) if shown.any() else (0, 1)
+    span, panels = (high - low) or 1, []
+    for own in in_panels(steps, _STEPS_IN_A_PANEL):
+        axes = panel(across="step", up=column.name, height=2.7)
+        place, edges = axes.get_xaxis_transform(), np.append(own, own[-1] + 1) - 0.5
+        axes.plot(own, series[own], color=DATA, linewidth=0.7)
+        for state in np.unique(path[own]):
+            axes.plot(
+                own[path[own] == state],
+                series[own][path[own] == state],
+                "o",
+                color=str(colour_of(state)),
+                markersize=2.5,
             )
-            axes.set(ylabel=name, ylim=(0, 1), yticks=[0, 1], xlim=(-0.5, steps - 0.5))
-        begins = np.flatnonzero(part.move[1:steps] < 0) + 0.5
-        top.vlines(
-            begins[: 0 if len(begins) > 50 else None],
+        for method, bottom, shares in zip(("EM", "posterior"), (0.15, 0.01), chances, strict=True):
+            tops = bottom + 0.12 * np.cumsum(shares[own], axis=1).T
+            for state in reversed(range(len(tops))):
+                axes.stairs(
+                    tops[state], edges, baseline=bottom, fill=True, color=str(colour_of(state)), transform=place
+                )
+            axes.text(-0.015, bottom + 0.06, method, transform=axes.transAxes, ha="right", va="center", fontsize=7)
+        axes.vlines(
+            own[(chain.move[own] < 0) & (own > 0)] - 0.5,
             0,
             1,
-            transform=top.get_xaxis_transform(),
+            transform=place,
             color="black",
-            linewidth=0.5,
+            linewidth=0.6,
             linestyle=":",
         )
-        bands[-1].set_xlabel("step")
-        figure.legend(
-            areas,
-            [f"state {state}" for state in range(part.states)],
-            loc="outside upper center",
-            ncols=min(part.states, 8),
+        axes.set(xlim=(edges[0], edges[-1]), ylim=(low - 0.5 * span, high + 0.05 * span))
+        axes.set_yticks(
+            [
+                tick
+                for tick in axes.yaxis.get_major_locator().tick_values(low, high)
+                if low - 0.08 * span <= tick <= high
+            ]
         )
-        caption = (
-            "The series is coloured by the Viterbi path at EM's estimate. Under it are each state's probabilities at "
-            f"that estimate, and averaged over {len(others)} posterior draws."
-        )
-        if steps < part.units:
-            caption += f" Shown are the first {steps} of {part.units} steps."
-        yield picture(figure, f"The series and the states of {part.latents[0].name}", caption)
-
-
-def climbs(fit: EMFit) -> Iterator[Picture]:
-    ends = [end for end in fit.search.ends if end.usable][:_MOST_CLIMBS]
-    if max((len(end.heights) for end in ends), default=0) < 3:
-        return
-    best, figure = max(ends, key=lambda end: (end is fit.search.best, end.objective)), Figure((6.0, 3.2))
-    axes, top = figure.subplots(), max(end.objective for end in ends)
-    for end in ends:
-        style: Any = {"color": EM, "linewidth": 2, "zorder": 3} if end is best else {"color": DATA, "linewidth": 0.7}
-        axes.plot(np.log10(np.maximum(top - np.array(end.heights), 1e-10)), **style)
-    axes.set(xlabel="step", ylabel="log10 of the shortfall from the best")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.invert_yaxis()
+        panels.append(finished(axes, margin=0.62))
     caption = (
-        f"The objective along {len(ends)} starts, the winner in red. Starts are screened loosely, and the winner is "
-        "then finished."
+        "The series is coloured by the most likely path at EM's estimate. The bands give each state's probability at "
+        "that estimate, and averaged over the posterior."
     )
-    yield picture(figure, "EM's climb from each start", caption)
+    caption += " A dotted line begins a new sequence." * bool((chain.move[1:steps] < 0).any())
+    caption += some_of(steps, chain.units, "steps, from the beginning")
+    yield Picture(f"The series and the states of {name}", caption, panels, seen.legend("dot"))

@@ -31,9 +31,10 @@ def _pieces(block: Block, figures: dict[str, str]) -> Iterator[str]:
         case Equations(lines):
             yield _fenced("\n".join(f"{a} {sign} {b}" + (remark and f"    # {remark}") for a, sign, b, remark in lines))
         case Table(header, rows):
-            yield _table(header, rows[: block.shown])
+            yield _table(header, rows[: block.shown]) if block.shown else ""
             if rest := rows[block.shown :]:
-                yield f"<details><summary>{len(rest)} more rows</summary>\n\n{_table(header, rest)}\n\n</details>"
+                count = f"{len(rest)} {'more ' if block.shown else ''}rows"
+                yield f"<details><summary>{count}</summary>\n\n{_table(header, rest)}\n\n</details>"
             yield for_markdown(block.caption)
         case Picture(title, caption):
             stem = "_".join(re.findall("[a-z0-9]+", title.lower().replace("'", "")))[:60] or "figure"

@@ -32,8 +32,8 @@ def _written(value: float, decimals: int) -> str:
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Text, with three significant digits of each row's uncertainty, under readable headings."""
-    size = table["em"].abs()
-    spread = table.get("sd", table["em_se"])
+    size = table[next(name for name in ("em", "map", "mean") if name in table)].abs()
+    spread = table.get("sd", table.get("em_se", 1e-3 * size))
     spread = spread.where(spread > 1e-14 * size, 0.1 * size.clip(lower=1e-1))
     decimals = (2 - np.floor(np.log10(spread))).fillna(3).astype(int)
     cells = {

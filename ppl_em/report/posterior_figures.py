@@ -1,161 +1,194 @@
-"""ArviZ figures of the posterior, with EM's and the MAP's points on them."""
+"""ArviZ's figures of the posterior, with EM's and the MAP's points on them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 import arviz_plots as az
 import numpy as np
 import xarray as xr
-from arviz_base.labels import MapLabeller
-from matplotlib.lines import Line2D
 
 from ppl_em.analysis.compare import Comparison
 from ppl_em.em.climb import Status
-from ppl_em.report.drawing import EM, MAP, POSTERIOR, Picture, picture, shortened
+from ppl_em.em.search import SAME
+from ppl_em.report.document import Picture, some_of
+from ppl_em.report.drawing import (
+    DATA,
+    EM,
+    MAP,
+    POSTERIOR,
+    colour_of,
+    evenly,
+    finished,
+    in_panels,
+    panel,
+    rows_panel,
+)
+from ppl_em.report.tables import most_telling
 
-_MOST_PANELS, _PANELS_ACROSS = 24, 3
-_MOST_PAIRED, _MOST_TRACED, _MOST_DOTS = 4, 6, 1500
+_MOST_MARGINALS, _MOST_INTERVALS, _MOST_PAIRS, _MOST_TRACED = 12, 36, 3, 3
+_MOST_DOTS, _MOST_TRACED_DRAWS, _MOST_CORRELATED = 500, 250, 600
+# Weaker correlations show little, and stronger ones are identities, such as shares that add up to one.
+_TRADE_OFF = (0.4, 0.9999)
+_CHOSEN = "quantities, those where EM is furthest from the posterior"
 
 
-def _most_telling(comparison: Comparison, most: int) -> list[int]:
-    """Rows of the table: some of every variable, those where EM is furthest from the posterior first."""
-    table = comparison.table.reset_index(drop=True)
-    shapes = comparison.em.reading.quantities.summarised.shapes
-    table["variable"] = np.repeat(np.arange(len(shapes)), [int(np.prod(shape)) for shape in shapes.values()])
-    table = table[table["r_hat"].notna()].drop_duplicates(["variable", "mean", "sd"])
-    turn = table["gap"].abs().groupby(table["variable"]).rank(method="first", ascending=False)
-    return sorted(turn.sort_values(kind="stable").index[:most])
-
-
-def _plotted(plot: Any, comparison: Comparison, rows: list[int], every: int = 1, **options: Any) -> Any:
-    draws = comparison.sampled.draws[:, ::every]
-    coords = {"chain": range(draws.shape[0]), "draw": range(draws.shape[1])}
-    tree = xr.DataTree.from_dict(
-        {"posterior": xr.Dataset({f"q{row}": (tuple(coords), draws[..., row]) for row in rows}, coords)}
+def _plotted(plot: Callable[..., Any], draws: np.ndarray, panels: Sequence[Any], **options: Any) -> None:
+    """Have ArviZ draw each quantity of (chains, draws, quantities) on its own panel."""
+    names, coords = [f"q{number}" for number in range(len(panels))], {"chain": range(len(draws))}
+    posterior = xr.Dataset({name: (("chain", "draw"), draws[..., n]) for n, name in enumerate(names)}, coords)
+    targets = xr.Dataset({name: ((), np.array(axes, object)) for name, axes in zip(names, panels, strict=True)})
+    plots = az.PlotCollection(
+        posterior, xr.DataTree.from_dict({"plot": targets}), backend="matplotlib", **options.pop("aesthetics", {})
     )
-    labeller = MapLabeller({f"q{row}": shortened(comparison.table.index[row]) for row in rows})
-    return plot(tree, labeller=labeller, backend="matplotlib", **options)
+    plot(xr.DataTree.from_dict({"posterior": posterior}), plot_collection=plots, backend="matplotlib", **options)
 
 
-def _grid(panels: int, height: float) -> dict[str, Any]:
-    across = 2 if panels == 4 else min(panels, _PANELS_ACROSS)
-    size = (5.0 if panels == 1 else 9.0, 0.4 + height * -(-panels // across))
-    return {"col_wrap": across, "figure_kwargs": {"figsize": size, "layout": "constrained"}}
-
-
-def marginals(comparison: Comparison) -> Picture:
-    rows, table = _most_telling(comparison, _MOST_PANELS), comparison.table
+def marginals(comparison: Comparison) -> Iterator[Picture]:
+    table, rows = comparison.table, most_telling(comparison, _MOST_MARGINALS)
+    panels = [panel(table.index[row], height=1.8) for row in rows]
     visuals = {
         "dist": {"color": POSTERIOR},
-        "credible_interval": {"color": POSTERIOR, "width": 3},
-        "point_estimate": False,
-        "point_estimate_text": False,
+        "credible_interval": {"color": POSTERIOR, "width": 4},
+        **dict.fromkeys(("point_estimate", "point_estimate_text", "title"), False),
     }
-    plots = _plotted(
-        az.plot_dist,
-        comparison,
-        rows,
-        kind="kde",
-        ci_prob=0.95,
-        ci_kind="eti",
-        visuals=visuals,
-        **_grid(len(rows), 2.0),
-    )
-    for row in rows:
-        axes, own = plots.viz["plot"][f"q{row}"].item(), table.iloc[row]
+    draws = comparison.sampled.draws[..., rows]
+    _plotted(az.plot_dist, draws, panels, kind="kde", ci_prob=0.95, ci_kind="eti", visuals=visuals)
+    for axes, (_, own) in zip(panels, table.iloc[rows].iterrows(), strict=True):
         top = axes.get_ylim()[1]
         if own["em_se"] > 0:
-            steps = np.linspace(-3.5, 3.5, 141)
-            curve = np.exp(-(steps**2) / 2) / (own["em_se"] * np.sqrt(2 * np.pi))
-            near = np.abs(own["em"] + steps * own["em_se"] - own["mean"]) < max(
-                6 * own["sd"], abs(own["em"] - own["mean"])
-            )
-            axes.plot((own["em"] + steps * own["em_se"])[near], curve[near], color=EM, linewidth=0.9, linestyle=":")
+            steps = np.linspace(-3.5, 3.5, 71)
+            at, curve = own["em"] + steps * own["em_se"], np.exp(-(steps**2) / 2) / (own["em_se"] * np.sqrt(2 * np.pi))
+            near = np.abs(at - own["mean"]) < max(6 * own["sd"], abs(own["em"] - own["mean"]))
+            axes.plot(at[near], curve[near], color=EM, linewidth=1.1, linestyle=":")
             top = min(max(top, 1.05 * curve.max()), 2 * top)
         axes.axvline(own["em"], color=EM, linewidth=2)
         axes.axvline(own["map"], color=MAP, linewidth=1.2, linestyle="--")
-        axes.set_ylim(top=top)
-        axes.locator_params(axis="x", nbins=5)
-    figure = plots.viz["figure"].item()
-    styles: dict[str, Any] = {
-        "posterior": (POSTERIOR, "-"),
-        "EM": (EM, "-"),
-        "EM's Normal curve": (EM, ":"),
-        "MAP": (MAP, "--"),
-    }
-    figure.legend(
-        [Line2D([], [], color=c, linestyle=s) for c, s in styles.values()],
-        list(styles),
-        loc="outside upper center",
-        ncols=4,
-    )
-    scope = ""
-    if len(rows) == _MOST_PANELS < len(table):
-        scope = f" Shown are {len(rows)} of {len(table)} quantities, chosen where EM is furthest from the posterior."
+        axes.set(ylim=(-0.04 * top, top), yticks=[])
     caption = (
         "The bar under each posterior is its 95% interval. The dotted curve is what EM's estimate and standard error "
         "imply."
-    )
-    return picture(figure, "Each posterior, with EM and the MAP", caption + scope)
+    ) + some_of(len(rows), len(table), _CHOSEN) * (len(rows) == _MOST_MARGINALS)
+    legend = [
+        ("posterior", POSTERIOR, "line"),
+        ("EM", EM, "line"),
+        ("EM's Normal curve", EM, "dotted"),
+        ("MAP", MAP, "dashed"),
+    ]
+    yield Picture("Each posterior, with EM and the MAP", caption, list(map(finished, panels)), legend)
 
 
-def ridge(comparison: Comparison) -> Iterator[Picture]:
+def intervals(comparison: Comparison) -> Iterator[Picture]:
+    table = comparison.table.iloc[most_telling(comparison, _MOST_INTERVALS)]
+    columns = ["em", "em_lower", "em_upper", "map", "mean", "lower", "upper"]
+    standard = table[columns].sub(table["mean"], axis=0).div(table["sd"], axis=0)
+    reach = min(max(np.nanmax(np.abs(standard)), 2.5), 8) * 1.08
+    standard, panels = standard.clip(-reach, reach), []
+    for rows in in_panels(len(table)):
+        own, places = standard.iloc[rows], np.arange(len(rows))
+        axes = rows_panel(list(own.index), across="posterior sds", pitch=0.27, widest=24)
+        axes.axvline(0, color=DATA, linewidth=0.6)
+        for point, low, high, shift, colour in (
+            ("mean", "lower", "upper", -0.17, POSTERIOR),
+            ("em", "em_lower", "em_upper", 0.17, EM),
+        ):
+            axes.hlines(places + shift, own[low], own[high], color=colour, linewidth=1.8)
+            axes.plot(own[point], places + shift, "o", color=colour, markersize=4, clip_on=False)
+        axes.plot(own["map"], places - 0.17, "o", color=MAP, markersize=6, markerfacecolor="none", clip_on=False)
+        axes.set_xlim(-reach, reach)
+        panels.append(finished(axes))
+    caption = (
+        "The 95% intervals, measured from the posterior mean in posterior sds so that all share one scale. A red dot "
+        "with no line has no standard error."
+    ) + some_of(len(table), len(comparison.table), _CHOSEN) * (len(table) == _MOST_INTERVALS)
+    legend = [("posterior", POSTERIOR, "line"), ("EM", EM, "line"), ("MAP", MAP, "ring")]
+    yield Picture("The intervals side by side", caption, panels, legend)
+
+
+def _pair(comparison: Comparison, across: int, up: int, points: np.ndarray, title: str = "") -> str:
+    """The draws of two quantities, under some of EM's (points, quantities)."""
+    draws = comparison.sampled.draws[..., [across, up]].reshape(-1, 2)
+    draws, labels = draws[None, evenly(len(draws), _MOST_DOTS)], comparison.table.index
+    axes = panel(title, labels[across], labels[up], height=2.7)
+    dots = {"color": POSTERIOR, "alpha": 0.3, "size": 9, "width": 0}
+    focus = xr.DataArray(draws[..., 1], dims=("chain", "draw"), name="focus")
+    visuals = {"scatter": dots, "xlabel": False, "ylabel": False}
+    _plotted(az.plot_pair_focus, draws[..., :1], [axes], focus_var=focus, visuals=visuals)
+    axes.plot(points[:, across], points[:, up], "o", color=EM, markeredgecolor="white", markersize=7, zorder=5)
+    return finished(axes)
+
+
+def pairs(comparison: Comparison) -> Iterator[Picture]:
+    if comparison.em.identifiability.identified:
+        yield from _trade_offs(comparison)
+    else:
+        yield from _ridge(comparison)
+
+
+def _trade_offs(comparison: Comparison) -> Iterator[Picture]:
+    """The most correlated parameters, each in at most one pair."""
+    table, space = comparison.table, comparison.em.reading.space
+    parameters = sum(parameter.index.size for parameter in space.parameters)
+    rows = [row for row in most_telling(comparison, _MOST_CORRELATED) if row < parameters]
+    if len(rows) < 2:
+        return
+    correlation = np.corrcoef(comparison.sampled.draws[..., rows].reshape(-1, len(rows)).T)
+    strength = np.abs(np.nan_to_num(correlation))
+    twins = strength > _TRADE_OFF[1]
+    strength[twins], panels = 0, list[str]()
+    while len(panels) < _MOST_PAIRS and strength.max() > _TRADE_OFF[0]:
+        first, second = sorted(np.unravel_index(strength.argmax(), strength.shape))
+        title = f"correlation {correlation[first, second]:.2f}"
+        panels.append(_pair(comparison, rows[first], rows[second], table["em"].to_numpy()[None], title))
+        used = twins[first] | twins[second]
+        strength[used], strength[:, used] = 0, 0
+    if panels:
+        caption = "The most correlated pairs. The data pin down a combination of the two better than either alone."
+        legend = [("posterior draws", POSTERIOR, "dot"), ("EM", EM, "dot")]
+        yield Picture("Parameters that trade off", caption, panels, legend)
+
+
+def _ridge(comparison: Comparison) -> Iterator[Picture]:
     """Where EM's starts ended, over the draws of quantities that are not identified."""
     fit, labels = comparison.em, list(comparison.table.index)
     found = fit.identifiability
-    chosen = [*found.undetermined[: _MOST_PAIRED - 1], *found.determined[-1:]]
-    if found.identified or len(chosen) < 2:
+    varying = [labels[row] for row in most_telling(comparison, len(labels))]
+    loose = [label for label in found.undetermined if label in varying][:3]
+    firm = [label for label in found.determined if label in varying][-1:]
+    chosen = [*combinations(loose, 2)][-2 if firm else 0 :] + [(loose[0], own) for own in firm if loose]
+    if not chosen:
         return
-    rows = [labels.index(label) for label in chosen]
     best = [
         end.values
         for end in fit.search.ends
-        if end.status == Status.CONVERGED and end.objective > fit.search.best.objective - 1e-3
+        if end.status == Status.CONVERGED and end.objective > fit.search.best.objective - SAME
     ]
     ends = fit.reading.quantities.summarised.program.each(np.array(best or [fit.values]))
-    every = -(-comparison.sampled.draws[..., 0].size // _MOST_DOTS)
-    dots = {"color": POSTERIOR, "alpha": 0.2, "size": 7, "width": 0, "rasterized": True}
-    plots = _plotted(
-        az.plot_pair,
-        comparison,
-        rows,
-        every,
-        marginal_kind="kde",
-        visuals={"scatter": dots, "dist": {"color": POSTERIOR}},
-        figure_kwargs={"figsize": (7.5, 6.8) if len(rows) > 2 else (5, 4.5), "layout": "constrained"},
-    )
-    panels = plots.viz["plot"].values
-    for axes in panels.diagonal():
-        axes.set_ylim(bottom=0)
-    for down, across in zip(*np.tril_indices(len(rows), -1), strict=True):
-        marks = panels[down, across].scatter(
-            ends[:, rows[across]], ends[:, rows[down]], s=26, color=EM, edgecolor="white", zorder=3
-        )
-    figure = plots.viz["figure"].item()
-    cloud = Line2D([], [], color=POSTERIOR, alpha=0.5, marker=".", linestyle="")
-    figure.legend(
-        [cloud, marks], ["posterior draws", f"EM's end points from {len(ends)} starts"], loc="outside upper right"
-    )
-    level = f" They all give the same {found.determined[-1]}." if found.determined else ""
-    yield picture(
-        figure,
-        "EM's end points on the ridge",
-        f"Every red point has the same, highest likelihood: the start decides where EM stops.{level}",
-    )
+    panels = [_pair(comparison, labels.index(across), labels.index(up), ends) for across, up in chosen]
+    caption = "Every red point has the same, highest likelihood: the start decides where EM stops."
+    caption += "".join(f" They all give the same {label}." for label in firm)
+    legend = [("posterior draws", POSTERIOR, "dot"), (f"EM's end points from {len(ends)} starts", EM, "dot")]
+    yield Picture("EM's end points on the ridge", caption, panels, legend)
 
 
-def traces(comparison: Comparison) -> Picture:
-    table = comparison.table.reset_index(drop=True)
-    rows = sorted(table["r_hat"].dropna().nlargest(_MOST_TRACED).index)
-    plots = _plotted(
+def traces(comparison: Comparison) -> Iterator[Picture]:
+    table, draws = comparison.table.reset_index(drop=True), comparison.sampled.draws
+    rows = sorted(table["r_hat"].iloc[most_telling(comparison, len(table))].nlargest(_MOST_TRACED).index)
+    every = -(-draws.shape[1] // _MOST_TRACED_DRAWS)
+    panels = [panel(comparison.table.index[row], "draw", height=1.9) for row in rows]
+    colours = list(map(str, colour_of(range(len(draws)))))
+    _plotted(
         az.plot_trace,
-        comparison,
-        rows,
-        visuals={"trace": {"width": 0.4, "alpha": 0.7, "rasterized": True}},
-        **_grid(len(rows), 1.8),
+        draws[:, ::every, rows],
+        panels,
+        aesthetics={"aes": {"color": ["chain"]}, "color": colours},
+        visuals={
+            "trace": {"width": 0.5, "alpha": 0.75},
+            **dict.fromkeys(("title", "xlabel", "ticklabels", "divergence"), False),
+        },
     )
-    caption = (
-        "The draws in order, a colour for each chain, for the quantities with the highest R-hat. Chains that mix "
-        "overlap throughout."
-    )
-    return picture(plots.viz["figure"].item(), "The chains", caption)
+    for axes in panels:
+        axes.xaxis.set_major_formatter(lambda place, _: f"{place * every:g}")
+    caption = "The draws in order, a colour for each chain, where R-hat is highest. Chains that mix overlap throughout."
+    caption += f" One draw in {every} is shown." * (every > 1)
+    yield Picture("The chains", caption, list(map(finished, panels)))

@@ -1,0 +1,144 @@
+"""EM's work: the climb of each start, the E and M steps as a student writes them, and the information that is missing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from ppl_em.analysis.em_fit import EMFit
+from ppl_em.analysis.latent import latent_expectations
+from ppl_em.em.climb import Climb
+from ppl_em.em.search import SAME
+from ppl_em.findings import listed
+from ppl_em.likelihood.latents.split import Split
+from ppl_em.likelihood.quantities import scalar_labels
+from ppl_em.report.document import Block, Picture, Table, Text, some_of
+from ppl_em.report.drawing import DATA, EM, evenly, finished, panel
+from ppl_em.report.observed import Observed
+
+_MOST_CLIMBS, _MOST_POINTS, _FLOOR = 60, 100, 1e-8
+# A problem is small with at most so many parameter values, and a pass of at most so many nanoseconds.
+_MOST_VALUES, _MOST_COST = 12, 2e6
+_STEPS, _MOST_EXPECTATIONS = 8, 6
+
+
+def summary(fit: EMFit) -> Iterator[Block]:
+    search = fit.search
+    text = f"EM {fit.status}. Starts: {len(search.ends)}. Passes over the data, in all: {fit.passes:,}."
+    if len(search.optima) > 1:
+        text += (
+            f" The starts ended at {len(search.optima)} different heights, {len(search.optima[0])} of them at the best."
+        )
+    if failed := sum(not end.usable for end in search.ends):
+        text += f" Starts that collapsed or were invalid: {failed}."
+    missing = pd.Series(fit.summarised(fit.errors.missing_information), fit.table.index).nlargest(3)
+    if len(missing := missing[missing >= 0.005]):
+        shares = listed([f"{share:.0%} for {label}" for label, share in missing.items()])
+        text += f" The share of the information that the latent hides is {shares}"
+        text += ", and no more for any other quantity." if len(fit.table) > len(missing) == 3 else "."
+        text += " The higher that is, the more slowly plain EM climbs."
+    yield Text(text)
+
+
+def climbs(fit: EMFit) -> Iterator[Picture]:
+    usable = sorted(
+        (end for end in fit.search.ends if end.usable), key=lambda end: (end is not fit.search.best, -end.objective)
+    )
+    ends = [usable[place] for place in evenly(len(usable), _MOST_CLIMBS)]
+    if max((len(end.heights) for end in ends), default=0) < 2:
+        return
+    top, name = (
+        max(end.objective for end in ends),
+        "log likelihood" if fit.objective == "likelihood" else "log posterior",
+    )
+    heights, shortfalls = (
+        panel(name.capitalize(), "step", height=2.5),
+        panel("Shortfall from the best", "step", height=2.5),
+    )
+    for end in ends:
+        style: Any = {"color": EM, "linewidth": 2, "zorder": 3} if end is ends[0] else {"color": DATA, "linewidth": 0.8}
+        steps = np.union1d(np.arange(min(len(end.heights), 10)), evenly(len(end.heights), _MOST_POINTS))
+        heights.plot(steps, np.array(end.heights)[steps], **style)
+        shortfalls.plot(steps, np.log10(np.maximum(top - np.array(end.heights)[steps], _FLOOR)), **style)
+    # One poor start would flatten all the other climbs.
+    depth = max(top - np.median([end.heights[0] for end in ends]), top - min(end.objective for end in ends), 1e-3)
+    heights.set_ylim(max(heights.get_ylim()[0], top - 1.5 * depth), top + 0.06 * depth)
+    shortfalls.invert_yaxis()
+    shortfalls.yaxis.set_major_formatter(lambda power, _: f"{10.0**power:g}")
+    for axis in (heights.xaxis, shortfalls.xaxis, shortfalls.yaxis):
+        axis.set_major_locator(MaxNLocator(5, integer=True))
+    caption = (
+        "These are the accelerated steps that were taken. Starts are screened loosely, and the winner is then finished."
+    )
+    caption += " The screening was on a sample of the units." * (fit.screening is not fit.problem)
+    caption += some_of(len(ends), len(usable), "starts")
+    legend = [("the best start", EM, "line"), *[("the other starts", DATA, "line")] * (len(ends) > 1)]
+    yield Picture("EM's climb from each start", caption, [finished(heights), finished(shortfalls)], legend)
+
+
+def plain_climb(fit: EMFit) -> Climb:
+    """From the priors' centre if that leads to the estimate's height, and otherwise from where the winner began."""
+    engine = replace(fit.search.engine, accelerate=False)
+    start = fit.in_order(fit.search.best.path[0])
+    if not fit.swaps:
+        (trial := Climb(fit.search.engine, fit.reading.centre)).run(200)
+        start = fit.reading.centre if abs(trial.objective - fit.search.best.objective) < SAME else start
+    (climb := Climb(engine, start)).run(_STEPS + 1)
+    return climb
+
+
+def steps(fit: EMFit) -> Iterator[Table]:
+    space, quantities = fit.reading.space, fit.reading.quantities.summarised
+    if space.size > _MOST_VALUES or fit.problem.cost > _MOST_COST or all(p.states == 1 for p in fit.problem.parts):
+        return
+    path, rows = plain_climb(fit).path[: _STEPS + 1], {}
+    listed_values = sum(parameter.index.size for parameter in space.parameters)
+    for number, values in enumerate(path):
+        row = dict(zip(quantities.labels[:listed_values], quantities.program(values), strict=False))
+        expectations = dict(list(_expectations(fit, path[max(number - 1, 0)]))[:_MOST_EXPECTATIONS])
+        cells = {f"E: {name}": f"{value:.6g}" if number else "" for name, value in expectations.items()}
+        cells |= {f"M: {name}": f"{value:.6g}" for name, value in row.items()}
+        rows[str(number or "start")] = cells | {"log likelihood": f"{fit.problem.expect(values).loglik:.6f}"}
+    caption = (
+        "Plain EM, with no acceleration. In each row the E step takes expectations at the values of the row above, "
+        "and the M step maximises with them."
+    )
+    shortfall = fit.loglik - fit.problem.expect(path[-1]).loglik
+    caption += f" It goes on to the log likelihood {fit.loglik:.6f}." * bool(shortfall > 1e-6)
+    yield Table.of(pd.DataFrame.from_dict(rows, "index").rename_axis("step"), "The E and M steps", caption)
+
+
+def _expectations(fit: EMFit, values: np.ndarray) -> Iterator[tuple[str, float]]:
+    """A split's hidden counts; a unit's chances, if there are few kinds of unit; otherwise each state's expected size."""
+    for index, (part, at) in enumerate(zip(fit.problem.parts, fit.problem.coefficients(values), strict=True)):
+        if isinstance(part, Split) and part.latent:
+            counts = latent_expectations(fit.reading, values)[part.latent]
+            labels = scalar_labels(part.latent, [counts[dim].values for dim in counts.dims])
+            hidden = np.broadcast_to(np.bincount(part.into)[part.into] > 1, counts.shape)
+            yield from ((labels[cell], counts.values.flat[cell]) for cell in np.flatnonzero(hidden))
+        elif part.latents:
+            seen, chances = Observed(fit, index), part.posterior(at)[1]
+            column = seen.columns[0] if len(seen.columns) == 1 and not seen.columns[0].is_repeated else None
+            levels, first = np.unique(column.values, return_index=True) if column else ([], [])
+            if (
+                column
+                and part.states == 2
+                and part.kind is not None
+                and len(levels) == part.units <= _MOST_EXPECTATIONS
+            ):
+                for level, unit in zip(levels, part.kind[column.unit[first]], strict=True):
+                    yield f"P({seen.state_names[1]} | {column.name} = {level:g})", chances[unit, 1]
+            elif seen.group.units == 1:
+                yield from (
+                    (f"mean of {own.name}", float(chances[0] @ own.by_state.reshape(part.states, -1)[:, 0]))
+                    for own in part.latents
+                )
+            else:
+                yield from zip(
+                    (f"units with {name}" if "=" in name else f"units in {name}" for name in seen.state_names),
+                    part.totals(chances),
+                    strict=True,
+                )
