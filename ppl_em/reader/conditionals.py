@@ -82,6 +82,11 @@ class Conditional:
         with interpreted.interpreting():
             return np.exp(_evaluated(pm.logp(self._distribution(state, rows, cell), grid[:, None])))
 
+    def cumulative(self, state: int, rows: np.ndarray, cell: int, grid: np.ndarray) -> np.ndarray:
+        """As `density`, for the chance of a value at or below each point."""
+        with interpreted.interpreting():
+            return np.exp(_evaluated(pm.logcdf(self._distribution(state, rows, cell), grid[:, None])))
+
     def centre(self, state: int, rows: np.ndarray, cell: int) -> np.ndarray:
         """Each row's mean or, for a distribution that need not have one, PyMC's typical value."""
         family = self.family(state)

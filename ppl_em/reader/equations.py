@@ -16,7 +16,7 @@ from ppl_em.reader.operations import op_name
 from ppl_em.reader.reading import Reading
 from ppl_em.reader.tracer import is_random
 
-_MOST_LISTED, _DEEPEST, _LONGEST = 12, 12, 400
+_MOST_LISTED, _MOST_REPEATED, _DEEPEST, _LONGEST = 12, 4, 12, 400
 _CONDITION, _SUM, _PRODUCT, _POWER, _ATOM = range(5)
 _INFIX = {
     "Add": (" + ", _SUM),
@@ -73,12 +73,12 @@ def statements(reading: Reading) -> list[Statement]:
     stated, found = {name for name, *_ in entries}, []
     with evaluating(variables):
         for name, role, variable, shape in entries:
-            writer.used = []
+            writer.used, writer.is_cut = [], False
             text = writer.definition(variable)[0]
             text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
             parents = sorted(parent.name for parent in variables.parents(variable.owner.inputs))
             # What was too long to write out in full still counts as used.
-            uses = writer.used + (parents if "…" in text else [])
+            uses = writer.used + (parents if writer.is_cut else [])
             found.append(Statement(name, role, text, shape, tuple(dict.fromkeys(u for u in uses if u in stated))))
     return found
 
@@ -92,6 +92,7 @@ class _Writer:
         self._named = {*variables.model.basic_RVs, *variables.incomplete, *variables.derived}
         self._named |= {variable for variable in variables.data if variable.name}
         self.used: list[str] = []
+        self.is_cut = False
 
     def _written(self, variable: Any, depth: int) -> tuple[str, int]:
         if variable in self._named:
@@ -100,6 +101,7 @@ class _Writer:
         if self._is_constant(variable):
             text = _constant(np.asarray(self._tracer(variable).value))
             return text, _PRODUCT if text.startswith("−") or ("/" in text and "[" not in text) else _ATOM
+        self.is_cut |= depth > _DEEPEST
         return ("…", _ATOM) if depth > _DEEPEST else self.definition(variable, depth + 1)
 
     def _is_constant(self, variable: Any) -> bool:
@@ -114,6 +116,7 @@ class _Writer:
 
     def _list(self, variables: Any, depth: int) -> str:
         texts = [self._written(variable, depth)[0] for variable in variables[:_MOST_LISTED]]
+        self.is_cut |= len(variables) > _MOST_LISTED
         return ", ".join(texts + ["…"] * (len(variables) > _MOST_LISTED))
 
     def definition(self, variable: Any, depth: int = 0) -> tuple[str, int]:
@@ -163,7 +166,9 @@ class _Writer:
         texts = [
             self._written(own, depth)[0] if own not in self._variables.data or own.name else "data" for own in arguments
         ]
-        written = [f"{name}={text}" if name else text for name, text in zip(names, texts, strict=False)]
+        written = [
+            f"{name}={text}" if name not in ("", text) else text for name, text in zip(names, texts, strict=False)
+        ]
         return f"{title}({', '.join(text for text in written if text not in ('lower=−∞', 'upper=∞'))})"
 
 
@@ -179,9 +184,9 @@ def arguments_of(node: Any) -> list[Any]:
 
 
 def _constant(array: np.ndarray) -> str:
-    if array.size and (array == array.flat[0]).all():
-        return _number(array.flat[0])
     array = np.squeeze(array)
+    if array.size > _MOST_REPEATED and (array == array.flat[0]).all():
+        return "[{0}, …, {0}]".format(_number(array.flat[0]))
     if array.size > _MOST_LISTED:
         return f"data⟨{'×'.join(map(str, array.shape))}⟩"
     return _nested(array)

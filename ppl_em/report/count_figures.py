@@ -99,8 +99,10 @@ def patterns(seen: Observed, columns: list[Column]) -> Iterator[Picture]:
         )
         caption += f" The answers are numbered from 0, in this order. {'; '.join(key)}."
     caption += some_of(len(top), len(first), "patterns in the data, the commonest")
-    caption += f" Only the {len(units):,} rows with all these answers count." * (
-        len(units) < np.count_nonzero(seen.weights)
+    caption += (
+        f" Only the {len(units):,} rows with all these answers count."
+        if len(units) < np.count_nonzero(seen.weights)
+        else ""
     )
     yield Picture(title, caption, _bars(labels, observed[top], expected, 26), _LEGEND)
 

@@ -12,12 +12,11 @@ from ppl_em.findings import Finding
 from ppl_em.likelihood.quantities import scalar_labels
 from ppl_em.report.document import Block, Items, Table, Text, some_of
 from ppl_em.report.escaping import one_line, shortened, width_of
-from ppl_em.report.numbers import rounded
+from ppl_em.report.numbers import BRIEF, rounded
 from ppl_em.report.page import fragment
 from ppl_em.report.tables import by_mode
 
 _LINE, _MOST_ROWS = 100, 40
-_SHOWN = ["em", "em_se", "map", "mean", "sd", "lower", "upper", "r_hat", "ess_bulk"]
 
 
 def comparison_html(comparison: Comparison) -> str:
@@ -53,13 +52,13 @@ def _table(table: pd.DataFrame, home: str = "table") -> Table:
 
 
 def _comparison_blocks(comparison: Comparison) -> list[Block]:
-    return [*verdict_blocks(comparison), _table(comparison.table[_SHOWN]), *by_mode(comparison)]
+    return [*verdict_blocks(comparison), _table(comparison.table[BRIEF]), *by_mode(comparison)]
 
 
 def _fit_blocks(fit: EMFit | MAPFit) -> list[Block]:
     if isinstance(fit, EMFit):
         summary = (
-            f"EM {fit.status}: log likelihood {fit.loglik:.6f}, free parameters {fit.n_parameters}, BIC {fit.bic:.2f}."
+            f"EM: {fit.status}; log likelihood {fit.loglik:.6f}, free parameters {fit.n_parameters}, BIC {fit.bic:.2f}."
         )
         return [Text(summary), _table(fit.table), _findings(fit.findings)]
     columns = [

@@ -50,7 +50,7 @@ def panel(title: object = "", across: object = "", up: object = "", height: floa
     axes = Figure((_WIDTH, height)).add_axes((0, 0, 1, 1))
     axes.figure.suptitle(shortened(title, 40), y=1 - 0.06 / height, fontsize=9.5)
     axes.set(xlabel=shortened(across, 40), ylabel=shortened(up, int(11 * height)))
-    axes.locator_params(nbins=4)
+    axes.locator_params(nbins=5, steps=[1, 2, 5, 10], min_n_ticks=3)
     return axes
 
 

@@ -1,7 +1,9 @@
-"""EM's work: the climb of each start, the E and M steps as a student writes them, and the information that is missing."""
+"""EM's work: the climb of each start, and the E and M steps as a student writes them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,17 +19,18 @@ from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.quantities import scalar_labels
 from ppl_em.report.document import Block, Picture, Table, Text, some_of
 from ppl_em.report.drawing import DATA, EM, evenly, finished, panel
+from ppl_em.report.numbers import written
 from ppl_em.report.observed import Observed
 
 _MOST_CLIMBS, _MOST_POINTS, _FLOOR = 60, 100, 1e-8
 # A problem is small with at most so many parameter values, and a pass of at most so many nanoseconds.
 _MOST_VALUES, _MOST_COST = 12, 2e6
-_STEPS, _MOST_EXPECTATIONS = 8, 6
+_STEPS, _MOST_EXPECTATIONS, _MOST_COLUMNS = 7, 6, 8
 
 
 def summary(fit: EMFit) -> Iterator[Block]:
     search = fit.search
-    text = f"EM {fit.status}. Starts: {len(search.ends)}. Passes over the data, in all: {fit.passes:,}."
+    text = f"EM: {fit.status}. Starts: {len(search.ends)}. Passes over the data, in all: {fit.passes:,}."
     if len(search.optima) > 1:
         text += (
             f" The starts ended at {len(search.optima)} different heights, {len(search.optima[0])} of them at the best."
@@ -43,12 +46,13 @@ def summary(fit: EMFit) -> Iterator[Block]:
     yield Text(text)
 
 
-def climbs(fit: EMFit) -> Iterator[Picture]:
+def climbs(fit: EMFit) -> Iterator[Block]:
     usable = sorted(
         (end for end in fit.search.ends if end.usable), key=lambda end: (end is not fit.search.best, -end.objective)
     )
     ends = [usable[place] for place in evenly(len(usable), _MOST_CLIMBS)]
     if max((len(end.heights) for end in ends), default=0) < 2:
+        yield Text("There is no climb to draw: each start was at an optimum as soon as its first M step was taken.")
         return
     top, name = (
         max(end.objective for end in ends),
@@ -73,46 +77,70 @@ def climbs(fit: EMFit) -> Iterator[Picture]:
     caption = (
         "These are the accelerated steps that were taken. Starts are screened loosely, and the winner is then finished."
     )
-    caption += " The screening was on a sample of the units." * (fit.screening is not fit.problem)
+    caption += " The screening was on a sample of the units." if fit.screening is not fit.problem else ""
     caption += some_of(len(ends), len(usable), "starts")
     legend = [("the best start", EM, "line"), *[("the other starts", DATA, "line")] * (len(ends) > 1)]
     yield Picture("EM's climb from each start", caption, [finished(heights), finished(shortfalls)], legend)
 
 
-def plain_climb(fit: EMFit) -> Climb:
-    """From the priors' centre if that leads to the estimate's height, and otherwise from where the winner began."""
-    engine = replace(fit.search.engine, accelerate=False)
-    start = fit.in_order(fit.search.best.path[0])
+def _round_starts(fit: EMFit) -> Iterator[np.ndarray]:
+    """Values that a student might start from: the priors' centre, or the winning start in round numbers."""
+    space, start = fit.reading.space, fit.in_order(fit.search.best.path[0])
     if not fit.swaps:
-        (trial := Climb(fit.search.engine, fit.reading.centre)).run(200)
-        start = fit.reading.centre if abs(trial.objective - fit.search.best.objective) < SAME else start
-    (climb := Climb(engine, start)).run(_STEPS + 1)
-    return climb
+        yield fit.reading.centre
+    for digits in (1, 2):
+        near = np.array([float(f"{value:.{digits}g}") for value in start])
+        # EM cannot leave a bound, so a value that would round to one stays as it is.
+        near = np.where((near <= space.lower) | (near >= space.upper), start, near)
+        yield space.at(space.to_coordinates(near))
+    yield fit.jittered(start, np.random.default_rng(0))
+
+
+def _plain_path(fit: EMFit) -> list[np.ndarray]:
+    """From a start that is short of the estimate's height, and leads there."""
+    engine, height = fit.search.engine, fit.search.best.objective
+    chosen = fit.in_order(fit.search.best.path[0])
+    for start in filter(fit.reading.space.allows, _round_starts(fit)):
+        trial = Climb(engine, start)
+        trial.run(200)
+        if trial.heights[0] < height - SAME < trial.objective:
+            chosen = start
+            break
+    climb = Climb(replace(engine, accelerate=False), chosen)
+    climb.run(_STEPS + 1)
+    return climb.path[: _STEPS + 1]
+
+
+def _written(value: float, scale: float) -> str:
+    """Six significant digits of the largest value that the quantity takes."""
+    return written(value, 5 - int(np.floor(np.log10(scale or 1))))
 
 
 def steps(fit: EMFit) -> Iterator[Table]:
     space, quantities = fit.reading.space, fit.reading.quantities.summarised
     if space.size > _MOST_VALUES or fit.problem.cost > _MOST_COST or all(p.states == 1 for p in fit.problem.parts):
         return
-    path, rows = plain_climb(fit).path[: _STEPS + 1], {}
-    listed_values = sum(parameter.index.size for parameter in space.parameters)
-    for number, values in enumerate(path):
-        row = dict(zip(quantities.labels[:listed_values], quantities.program(values), strict=False))
-        expectations = dict(list(_expectations(fit, path[max(number - 1, 0)]))[:_MOST_EXPECTATIONS])
-        cells = {f"E: {name}": f"{value:.6g}" if number else "" for name, value in expectations.items()}
-        cells |= {f"M: {name}": f"{value:.6g}" for name, value in row.items()}
-        rows[str(number or "start")] = cells | {"log likelihood": f"{fit.problem.expect(values).loglik:.6f}"}
+    path, count = _plain_path(fit), sum(parameter.index.size for parameter in space.parameters)
+    expected = pd.DataFrame([{}, *(dict(islice(_expectations(fit, at), _MOST_EXPECTATIONS)) for at in path[:-1])])
+    maximised = pd.DataFrame(quantities.program.each(np.array(path))[:, :count], columns=quantities.labels[:count])
+    numbers = pd.concat([expected.add_prefix("E: "), maximised.add_prefix("M: ")], axis=1)
+    logliks = [fit.problem.expect(values).loglik for values in path]
+    table = numbers.apply(lambda own: own.map(partial(_written, scale=own.abs().max())))
+    table = table.assign(**{"log likelihood": [f"{loglik:.6f}" for loglik in logliks]})
+    table.index = pd.Index(["start", *map(str, range(1, len(path)))], name="step")
     caption = (
-        "Plain EM, with no acceleration. In each row the E step takes expectations at the values of the row above, "
-        "and the M step maximises with them."
+        "Plain EM, with no acceleration. Each E step takes expectations at the values of the step before, and the M "
+        "step maximises with them."
     )
-    shortfall = fit.loglik - fit.problem.expect(path[-1]).loglik
-    caption += f" It goes on to the log likelihood {fit.loglik:.6f}." * bool(shortfall > 1e-6)
-    yield Table.of(pd.DataFrame.from_dict(rows, "index").rename_axis("step"), "The E and M steps", caption)
+    if fit.loglik - logliks[-1] > 1e-6:
+        caption += f" The log likelihood at the estimate is {fit.loglik:.6f}."
+    yield Table.of(
+        table.T.rename_axis("step") if len(table.columns) > _MOST_COLUMNS else table, "The E and M steps", caption
+    )
 
 
 def _expectations(fit: EMFit, values: np.ndarray) -> Iterator[tuple[str, float]]:
-    """A split's hidden counts; a unit's chances, if there are few kinds of unit; otherwise each state's expected size."""
+    """A split's hidden counts; a unit's chances, if there are few kinds of unit; or else each state's size."""
     for index, (part, at) in enumerate(zip(fit.problem.parts, fit.problem.coefficients(values), strict=True)):
         if isinstance(part, Split) and part.latent:
             counts = latent_expectations(fit.reading, values)[part.latent]

@@ -51,8 +51,10 @@ def _of_group(comparison: Comparison, index: int) -> Iterator[Block]:
         yield from draw(value_figures.regression, seen, column)
     if len(paired := [column for column in numbers if not column.is_repeated]) > 1:
         yield from draw(value_figures.scatters, seen, paired)
-    if numbers:
-        yield from draw(value_figures.histograms, seen, numbers)
+    for column in [column for column in numbers if column.is_censored_on_one_side][:_MOST_REGRESSIONS]:
+        yield from draw(value_figures.survival, seen, column)
+    if counted := [column for column in numbers if not column.is_censored_on_one_side]:
+        yield from draw(value_figures.histograms, seen, counted)
 
 
 def _series(seen: Observed, comparison: Comparison) -> Iterator[Picture]:
@@ -106,6 +108,6 @@ def _series(seen: Observed, comparison: Comparison) -> Iterator[Picture]:
         "The series is coloured by the most likely path at EM's estimate. The bands give each state's probability at "
         "that estimate, and averaged over the posterior."
     )
-    caption += " A dotted line begins a new sequence." * bool((chain.move[1:steps] < 0).any())
+    caption += " A dotted line begins a new sequence." if (chain.move[1:steps] < 0).any() else ""
     caption += some_of(steps, chain.units, "steps, from the beginning")
     yield Picture(f"The series and the states of {name}", caption, panels, seen.legend("dot"))

@@ -22,10 +22,12 @@ def structure(fit: EMFit) -> Iterator[Block]:
     every, lines = statements(fit.reading), []
     for role in dict.fromkeys(statement.role for statement in every):
         for own in [statement for statement in every if statement.role == role][:_MOST_OF_A_ROLE]:
-            remark = ", ".join(filter(None, [role, shape_text(own.shape)]))
+            remark = f"{role}, shape {shape_text(own.shape)}" if own.shape else role
             lines.append((own.name, _RELATIONS.get(role, "~"), own.definition, remark))
     yield Equations(lines, "Equations")
-    note = "data⟨n⟩ stands for n known numbers, such as covariates." * any("data⟨" in line[2] for line in lines)
+    note = (
+        "data⟨n⟩ stands for n known numbers, such as covariates." if any("data⟨" in line[2] for line in lines) else ""
+    )
     if note := note + some_of(len(lines), len(every), "statements"):
         yield Text(note.strip(), "note")
     yield diagram(every)
@@ -37,7 +39,7 @@ def size(fit: EMFit) -> Iterator[Block]:
     data = f"{values:,} observed values in {listed([site.name for site in sites], 4)}; {fit.n_units:,.10g} units."
     if fit.source is not None:
         rows, columns = fit.source.table.shape
-        data += f" The table is {rows:,} by {columns:,}."
+        data += f" Rows in the table: {rows:,}; columns: {columns:,}."
     if fit.reading.frequencies is not None:
         data += " Each row counts as often as its weight says."
     parameters = f"{fit.n_parameters:,} free, " + (
@@ -73,11 +75,8 @@ def _omissions(fit: EMFit) -> Iterator[tuple[str, str]]:
             "Missing cells.",
             f"{listed(gaps, 8)}. They are summed out as missing at random, and the rest of their rows counts.",
         )
-    if frequencies is not None and not frequencies.all():
-        yield (
-            "Zero weights.",
-            f"{int(np.sum(frequencies == 0)):,} of {len(frequencies):,} rows have a weight of zero, so they do not count.",
-        )
+    if frequencies is not None and (zeros := int(np.sum(frequencies == 0))):
+        yield "Zero weights.", f"{zeros:,} of {len(frequencies):,} rows have a weight of zero, so they do not count."
 
 
 def unused_columns(source: Source, model: Any) -> list[Any]:

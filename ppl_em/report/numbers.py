@@ -6,8 +6,6 @@ import pandas as pd
 HEADINGS = {
     "em": "EM",
     "em_se": "se",
-    "em_lower": "EM 2.5%",
-    "em_upper": "EM 97.5%",
     "map": "MAP",
     "mean": "mean",
     "sd": "sd",
@@ -15,13 +13,17 @@ HEADINGS = {
     "upper": "97.5%",
     "r_hat": "R-hat",
     "ess_bulk": "ESS",
+    "em_lower": "EM 2.5%",
+    "em_upper": "EM 97.5%",
     "gap": "gap",
     "se_ratio": "se/sd",
 }
+# What fits across a terminal or a printed page.
+BRIEF = ["em", "em_se", "map", "mean", "sd", "lower", "upper", "r_hat", "ess_bulk"]
 _FIXED_DECIMALS = {"r_hat": 3, "ess_bulk": 0, "gap": 2, "se_ratio": 2}
 
 
-def _written(value: float, decimals: int) -> str:
+def written(value: float, decimals: int) -> str:
     if not np.isfinite(value):
         return "–"
     value = round(value, decimals) + 0.0
@@ -38,9 +40,10 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
     decimals = (2 - np.floor(np.log10(spread))).fillna(3).astype(int)
     cells = {
         HEADINGS[name]: [
-            _written(value, _FIXED_DECIMALS.get(name, digits)) for value, digits in zip(column, decimals, strict=True)
+            written(value, _FIXED_DECIMALS.get(name, digits))
+            for value, digits in zip(table[name], decimals, strict=True)
         ]
-        for name, column in table.items()
-        if name in HEADINGS
+        for name in HEADINGS
+        if name in table
     }
     return pd.DataFrame(cells, table.index)

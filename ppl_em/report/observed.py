@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from ppl_em.algebra.program import Program
 from ppl_em.analysis.em_fit import EMFit
@@ -38,6 +39,16 @@ class Column:
     @property
     def is_discrete(self) -> bool:
         return self.site.values.dtype.kind != "f"
+
+    @cached_property
+    def censoring(self) -> np.ndarray:
+        """For each value, 1 if the true one lies above it, -1 if below, and 0 if it was seen."""
+        sides = self.model.censoring()
+        return np.zeros(len(self.rows), int) if sides is None else sides[self.rows]
+
+    @property
+    def is_censored_on_one_side(self) -> bool:
+        return self.model.is_known and np.ptp(self.censoring) == 1
 
     @cached_property
     def is_repeated(self) -> bool:
@@ -142,9 +153,11 @@ class Observed:
 
     def table_name(self, values: np.ndarray) -> str:
         """The column of the user's table that holds these numbers, if there is one."""
-        numeric = () if self.fit.source is None else self.fit.source.table.select_dtypes("number").items()
-        for name, column in numeric:
+        table = pd.DataFrame() if self.fit.source is None else self.fit.source.table
+        complete = table.notna().all(axis=1).to_numpy()
+        for name, column in table.select_dtypes("number").items():
             own = column.to_numpy(float, na_value=np.nan)
-            if np.array_equal(own[~np.isnan(own)], values):
+            # The model may have left some rows out.
+            if np.array_equal(own[~np.isnan(own)], values) or np.array_equal(own[complete], values):
                 return str(name)
         return ""

@@ -24,13 +24,12 @@ from ppl_em.report.drawing import (
     panel,
     rows_panel,
 )
-from ppl_em.report.tables import most_telling
+from ppl_em.report.tables import CHOSEN, most_telling
 
 _MOST_MARGINALS, _MOST_INTERVALS, _MOST_PAIRS, _MOST_TRACED = 12, 36, 3, 3
 _MOST_DOTS, _MOST_TRACED_DRAWS, _MOST_CORRELATED = 500, 250, 600
-# Weaker correlations show little, and stronger ones are identities, such as shares that add up to one.
+# Weaker correlations show little, and stronger ones are identities.
 _TRADE_OFF = (0.4, 0.9999)
-_CHOSEN = "quantities, those where EM is furthest from the posterior"
 
 
 def _plotted(plot: Callable[..., Any], draws: np.ndarray, panels: Sequence[Any], **options: Any) -> None:
@@ -68,7 +67,7 @@ def marginals(comparison: Comparison) -> Iterator[Picture]:
     caption = (
         "The bar under each posterior is its 95% interval. The dotted curve is what EM's estimate and standard error "
         "imply."
-    ) + some_of(len(rows), len(table), _CHOSEN) * (len(rows) == _MOST_MARGINALS)
+    ) + (some_of(len(rows), len(table), CHOSEN) if len(rows) == _MOST_MARGINALS else "")
     legend = [
         ("posterior", POSTERIOR, "line"),
         ("EM", EM, "line"),
@@ -84,7 +83,7 @@ def intervals(comparison: Comparison) -> Iterator[Picture]:
     standard = table[columns].sub(table["mean"], axis=0).div(table["sd"], axis=0)
     reach = min(max(np.nanmax(np.abs(standard)), 2.5), 8) * 1.08
     standard, panels = standard.clip(-reach, reach), []
-    for rows in in_panels(len(table)):
+    for rows in in_panels(len(table), 6 if len(table) <= 18 else 12):
         own, places = standard.iloc[rows], np.arange(len(rows))
         axes = rows_panel(list(own.index), across="posterior sds", pitch=0.27, widest=24)
         axes.axvline(0, color=DATA, linewidth=0.6)
@@ -100,7 +99,7 @@ def intervals(comparison: Comparison) -> Iterator[Picture]:
     caption = (
         "The 95% intervals, measured from the posterior mean in posterior sds so that all share one scale. A red dot "
         "with no line has no standard error."
-    ) + some_of(len(table), len(comparison.table), _CHOSEN) * (len(table) == _MOST_INTERVALS)
+    ) + (some_of(len(table), len(comparison.table), CHOSEN) if len(table) == _MOST_INTERVALS else "")
     legend = [("posterior", POSTERIOR, "line"), ("EM", EM, "line"), ("MAP", MAP, "ring")]
     yield Picture("The intervals side by side", caption, panels, legend)
 
@@ -128,14 +127,16 @@ def pairs(comparison: Comparison) -> Iterator[Picture]:
 def _trade_offs(comparison: Comparison) -> Iterator[Picture]:
     """The most correlated parameters, each in at most one pair."""
     table, space = comparison.table, comparison.em.reading.space
-    parameters = sum(parameter.index.size for parameter in space.parameters)
-    rows = [row for row in most_telling(comparison, _MOST_CORRELATED) if row < parameters]
+    places = np.concatenate([parameter.index.ravel() for parameter in space.parameters])
+    rows = [row for row in most_telling(comparison, _MOST_CORRELATED) if row < len(places)]
     if len(rows) < 2:
         return
     correlation = np.corrcoef(comparison.sampled.draws[..., rows].reshape(-1, len(rows)).T)
     strength = np.abs(np.nan_to_num(correlation))
     twins = strength > _TRADE_OFF[1]
-    strength[twins], panels = 0, list[str]()
+    # Shares that must add up to one trade off whatever the data.
+    atoms = np.where(space.on_simplex, space.atom, -1 - np.arange(space.size))[places[rows]]
+    strength[twins | (atoms[:, None] == atoms)], panels = 0, list[str]()
     while len(panels) < _MOST_PAIRS and strength.max() > _TRADE_OFF[0]:
         first, second = sorted(np.unravel_index(strength.argmax(), strength.shape))
         title = f"correlation {correlation[first, second]:.2f}"
@@ -190,5 +191,5 @@ def traces(comparison: Comparison) -> Iterator[Picture]:
     for axes in panels:
         axes.xaxis.set_major_formatter(lambda place, _: f"{place * every:g}")
     caption = "The draws in order, a colour for each chain, where R-hat is highest. Chains that mix overlap throughout."
-    caption += f" One draw in {every} is shown." * (every > 1)
+    caption += f" One draw in {every} is shown." if every > 1 else ""
     yield Picture("The chains", caption, list(map(finished, panels)))

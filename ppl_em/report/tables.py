@@ -8,13 +8,13 @@ import pandas as pd
 from ppl_em.analysis.compare import Comparison
 from ppl_em.report.document import Block, Table, some_of
 from ppl_em.report.escaping import for_latex, for_spreadsheet
-from ppl_em.report.numbers import rounded
+from ppl_em.report.numbers import BRIEF, rounded
 
-_SHOWN_WHOLE, _MOST_TELLING, _MOST_ROWS, _MOST_BY_MODE = 40, 20, 3000, 12
-_MOST_CHECKS, _MOST_DOUBTFUL = 6, 5
+_SHOWN_WHOLE, _MOST_TELLING, _MOST_ROWS, _MOST_BY_MODE = 60, 24, 3000, 12
+_MOST_CHECKS, _MOST_DOUBTFUL, _ON_A_PAGE = 6, 5, 40
 # A unit is worth listing if the two methods' probabilities for it differ by this much.
 _DOUBTFUL_FROM = 0.05
-_IN_LATEX = ["em", "em_se", "map", "mean", "sd", "lower", "upper", "r_hat", "ess_bulk"]
+CHOSEN = "quantities: of each variable, those where EM is furthest from the posterior"
 
 
 def most_telling(comparison: Comparison, most: int) -> list[int]:
@@ -36,9 +36,10 @@ def estimates(comparison: Comparison) -> Iterator[Block]:
         "mean to ESS describe the posterior. The gap is EM less the posterior mean, in posterior sds."
     )
     if len(text) <= _SHOWN_WHOLE:
-        yield Table.of(text, caption=key)
+        yield Table.of(text, caption=key, shown=_SHOWN_WHOLE)
     else:
-        yield Table.of(text.iloc[most_telling(comparison, _MOST_TELLING)], "Where the methods differ most", key)
+        rows = most_telling(comparison, _MOST_TELLING)
+        yield Table.of(text.iloc[rows], caption=key + some_of(len(rows), len(text), CHOSEN))
         rest = some_of(_MOST_ROWS, len(text), "rows, and table.csv has them all")
         yield Table.of(text.head(_MOST_ROWS), "All the quantities", rest.strip(), shown=0)
     yield from by_mode(comparison)
@@ -84,14 +85,14 @@ def as_csv(table: pd.DataFrame) -> str:
 
 
 def as_latex(table: pd.DataFrame) -> str:
-    text = rounded(table[_IN_LATEX])
+    text = rounded(table[BRIEF])
     rows = [
         [for_latex(label), *(for_latex(cell).replace("-", "$-$") if cell != "–" else "--" for cell in cells)]
         for label, *cells in text.itertuples(name=None)
     ]
     header, *body = (" & ".join(cells) + r" \\" for cells in (["", *map(for_latex, text.columns)], *rows))
     # A tabular cannot break across pages.
-    kind, packages = ("tabular", "booktabs") if len(rows) <= _SHOWN_WHOLE else ("longtable", "booktabs,longtable")
+    kind, packages = ("tabular", "booktabs") if len(rows) <= _ON_A_PAGE else ("longtable", "booktabs,longtable")
     lines = [rf"% Needs \usepackage{{{packages}}}", rf"\begin{{{kind}}}{{l{'r' * len(text.columns)}}}", r"\toprule"]
     lines += [header, r"\midrule", *[r"\endhead"] * (kind == "longtable"), *body, r"\bottomrule", rf"\end{{{kind}}}"]
     return "\n".join(lines) + "\n"
