@@ -40,8 +40,6 @@ _FIT_VALUES = (
     "loglik",
     "n_parameters",
     "n_units",
-    "converged",
-    "status",
     "passes",
     "values",
     "estimates",
@@ -77,7 +75,15 @@ class SavedFit(EMFit):
         }
 
     def __getattr__(self, name: str) -> Any:
-        raise NeedsModel(f"`{name}`")
+        raise AttributeError(name) if name.startswith("_") and not hasattr(EMFit, name) else NeedsModel(f"`{name}`")
+
+    @property
+    def status(self) -> str:
+        return self._stored["status"]
+
+    @property
+    def converged(self) -> bool:
+        return self._stored["converged"]
 
     def intervals(self, method: str = "wald", prob: float = 0.95, **bootstrap: Any) -> xr.Dataset:
         """Wald's intervals, at the usual probabilities."""
@@ -145,6 +151,8 @@ def pieces_of(comparison: Comparison, report: dict[str, Any]) -> dict[str, bytes
 def _stored_fit(fit: EMFit) -> dict[str, Any]:
     with computing():
         return {name: getattr(fit, name) for name in _FIT_VALUES} | {
+            "status": fit.status,
+            "converged": fit.converged,
             "identifiability": asdict(fit.identifiability),
             "goodness_of_fit": fit.goodness_of_fit and asdict(fit.goodness_of_fit),
             "findings": list(map(asdict, fit.findings)),

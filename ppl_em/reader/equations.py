@@ -37,13 +37,13 @@ _UNWRITTEN = {
 _FUNCTIONS = {"Switch": "where", "Sigmoid": "logistic", "ExtractDiag": "diagonal", "MatrixInverse": "inverse"}
 # Named where PyTensor's arguments are not the ones that a reader would assume.
 _ARGUMENTS = {
-    "gamma": ("shape", "scale"),
-    "exponential": ("mean",),
-    "normal": ("mean", "sd"),
-    "negative_binomial": ("n", "p"),
-    "t": ("nu", "location", "scale"),
-    "censored": ("", "lower", "upper"),
-    "markov_chain": ("initial", "transition", "lengths"),
+    "Gamma": ("shape", "scale"),
+    "Exponential": ("mean",),
+    "Normal": ("mean", "sd"),
+    "NegativeBinomial": ("n", "p"),
+    "StudentT": ("nu", "location", "scale"),
+    "Censored": ("", "lower", "upper"),
+    "MarkovChain": ("initial", "transition", "lengths"),
 }
 
 
@@ -160,7 +160,7 @@ class _Writer:
                 return f"Merged({', '.join(sums)})"
             return f"Merged({name})"
         arguments = arguments_of(node)
-        names = [*_ARGUMENTS.get(op.name, ()), *[""] * len(arguments)]
+        names = [*_ARGUMENTS.get(title, ()), *[""] * len(arguments)]
         if isinstance(op, TruncatedRV):
             names[len(arguments) - 2 : len(arguments)] = "lower", "upper"
         texts = [

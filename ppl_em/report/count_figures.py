@@ -1,6 +1,7 @@
 """Pictures of the fit to categories: counts, patterns of answers, class profiles and confusion matrices."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.quantities import scalar_labels
 from ppl_em.report.document import Picture, some_of
 from ppl_em.report.drawing import DATA, EM, colour_of, evenly, finished, in_panels, panel, rows_panel
-from ppl_em.report.escaping import shortened, width_of
+from ppl_em.report.escaping import folded, shortened, width_of
 from ppl_em.report.observed import Column, Observed
 
 _MOST_CELLS, _MOST_PATTERNS, _MOST_PROFILED, _MOST_MATRICES, _MOST_LEVELS = 36, 12, 72, 12, 12
@@ -22,7 +23,7 @@ _LEGEND = (("observed", DATA, "area"), ("expected at EM's estimate", EM, "area")
 
 def _bars(labels: Sequence[str], observed: np.ndarray, expected: np.ndarray, widest: int = 22) -> list[str]:
     panels = []
-    for own in in_panels(len(labels)):
+    for own in in_panels(len(labels), 6 if len(labels) <= 18 else 12):
         axes = rows_panel([labels[row] for row in own], across="count", pitch=0.34, widest=widest)
         for counts, shift, colour, form in ((observed, -0.2, DATA, "{:g}"), (expected, 0.2, EM, "{:.1f}")):
             bars = axes.barh(np.arange(len(own)) + shift, counts[own], 0.4, color=colour)
@@ -91,7 +92,7 @@ def patterns(seen: Observed, columns: list[Column]) -> Iterator[Picture]:
         caption = "Where the model fits, the two bars of each pair are about as long."
     else:
         title, caption = "Observed and expected patterns of answers", f"Each row is one way of answering {names}."
-    if max(map(width_of, labels)) > 26:
+    if max(map(width_of, labels)) > 48:
         labels = [" ".join(map(str, pattern)) for pattern in shown]
         key = (
             f"{c.name}: {', '.join(shortened(level) for level in own[:_MOST_LEVELS])}"
@@ -139,6 +140,7 @@ def confusion(seen: Observed, column: Column) -> Iterator[Picture]:
     first, source = distinct_rows(chances.nodes)
     busiest = np.sort(np.argsort(-np.bincount(source), kind="stable")[:_MOST_MATRICES])
     levels, panels = _level_names(seen, chances)[:_MOST_LEVELS], []
+    slanted = 0.45 if len(levels) * max(map(width_of, levels)) > 26 else 0.0
     for number in busiest:
         own = chances[first[number]]
         matrix = Program(own)(seen.fit.values)[:_MOST_LEVELS, :_MOST_LEVELS]
@@ -147,7 +149,7 @@ def confusion(seen: Observed, column: Column) -> Iterator[Picture]:
             or seen.names.common(own.nodes[:, -1])
             or column.site.describe_row(column.rows[first[number]])
         )
-        axes = panel(title, "rated as", height=1.0 + 0.3 * min(len(matrix), 6))
+        axes = panel(title, "rated as", height=1.0 + slanted + 0.3 * len(matrix))
         axes.pcolor(
             np.arange(len(levels) + 1) - 0.5, np.arange(len(matrix) + 1) - 0.5, matrix, cmap="Blues", vmin=0, vmax=1
         )
@@ -155,14 +157,13 @@ def confusion(seen: Observed, column: Column) -> Iterator[Picture]:
             axes.text(
                 across, down, f"{chance:.2f}", ha="center", va="center", color="white" if chance > 0.55 else "black"
             )
-        axes.set_yticks(range(len(matrix)), [shortened(name, 16) for name in seen.state_names[: len(matrix)]])
-        axes.set_xticks(
-            range(len(levels)), [shortened(level, max(30 // len(levels), 3)) for level in levels], fontsize=7.5
-        )
+        axes.set_yticks(range(len(matrix)), [folded(name, 13) for name in seen.state_names[: len(matrix)]])
+        slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axes.set_xticks(range(len(levels)), [shortened(level, 14) for level in levels], fontsize=7.5, **slant)
         axes.invert_yaxis()
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-        panels.append(finished(axes))
+        panels.append(finished(axes, below=slanted))
     caption = "Each row is a true state, and gives the probability of each rating at EM's estimate. Darker is likelier."
     caption += some_of(len(busiest), len(first), "matrices, those with the most ratings")
     caption += some_of(len(levels), chances.shape[-1], "levels") + some_of(len(matrix), seen.part.states, "states")

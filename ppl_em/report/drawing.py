@@ -14,7 +14,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from ppl_em.report.escaping import shortened, width_of
+from ppl_em.report.escaping import folded, shortened, width_of
 
 POSTERIOR, EM, MAP, DATA = "#2a6f97", "#d1495b", "#222222", "#aab4c2"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and two more.
@@ -50,6 +50,8 @@ def panel(title: object = "", across: object = "", up: object = "", height: floa
     axes = Figure((_WIDTH, height)).add_axes((0, 0, 1, 1))
     axes.figure.suptitle(shortened(title, 40), y=1 - 0.06 / height, fontsize=9.5)
     axes.set(xlabel=shortened(across, 40), ylabel=shortened(up, int(11 * height)))
+    # An offset above the axis would run into the title.
+    axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 10))
     axes.locator_params(nbins=5, steps=[1, 2, 5, 10], min_n_ticks=3)
     return axes
 
@@ -58,8 +60,10 @@ def rows_panel(
     labels: Sequence[object], title: object = "", across: object = "", pitch: float = 0.22, widest: int = 22
 ) -> Any:
     """A panel with a row for each label, from the top down at 0, 1, 2 and so on."""
+    texts = [folded(label, widest) for label in labels]
+    pitch = max(pitch, 0.31) if any("\n" in text for text in texts) else pitch
     axes = panel(title, across, height=0.4 + 0.2 * bool(title) + 0.2 * bool(across) + pitch * max(len(labels), 2))
-    axes.set_yticks(range(len(labels)), [shortened(label, widest) for label in labels])
+    axes.set_yticks(range(len(labels)), texts, linespacing=1.0)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     return axes
@@ -79,16 +83,18 @@ def in_panels(rows: int, most: int = 12) -> list[np.ndarray]:
     return np.array_split(np.arange(rows), -(-rows // most))
 
 
-def finished(axes: Any, margin: float = 0.0) -> str:
-    """The panel as SVG, with at least `margin` inches on the left.
+def finished(axes: Any, margin: float = 0.0, below: float = 0.0) -> str:
+    """The panel as SVG, with at least `margin` inches on the left, and `below` more inches for slanted labels.
 
     The margins are worked out from the labels, since a layout engine would draw the panel twice.
     """
     figure, height = axes.figure, axes.figure.get_figheight()
     ticks = axes.yaxis.get_major_formatter().format_ticks(axes.get_yticks())
+    widest = max((width_of(line) for tick in ticks for line in tick.splitlines()), default=0)
+    # An axis learns its offset when its ticks are written.
     axes.xaxis.get_major_formatter().format_ticks(axes.get_xticks())
-    left = max(margin, 0.22 + _CHARACTER * max(map(width_of, ticks), default=0) + 0.2 * bool(axes.get_ylabel()))
-    bottom = 0.3 + 0.18 * bool(axes.get_xlabel() or axes.xaxis.get_major_formatter().get_offset())
+    left = max(margin, 0.22 + _CHARACTER * widest + 0.2 * bool(axes.get_ylabel()))
+    bottom = below + 0.3 + 0.18 * bool(axes.get_xlabel() or axes.xaxis.get_major_formatter().get_offset())
     top = 0.1 + 0.18 * bool(figure.get_suptitle() or axes.yaxis.get_major_formatter().get_offset())
     axes.set_position((left / _WIDTH, bottom / height, 1 - (left + 0.22) / _WIDTH, 1 - (bottom + top) / height))
     buffer = io.StringIO()

@@ -45,6 +45,16 @@ def shortened(label: object, most: int = 36) -> str:
     return short
 
 
+def folded(label: object, most: int) -> str:
+    """At most two lines of that width, broken at a space where there is one."""
+    text = shortened(label, 2 * most - 2)
+    if width_of(text) <= most:
+        return text
+    cuts = [cut for cut in range(1, len(text)) if max(width_of(text[:cut]), width_of(text[cut:])) <= most]
+    cut = min(cuts, key=lambda cut: (text[cut - 1] not in " [", abs(2 * cut - len(text))))
+    return f"{text[:cut].rstrip()}\n{text[cut:]}"
+
+
 def for_markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", one_line(text)).replace("&", "&amp;").replace("<", "&lt;")
 
