@@ -66,23 +66,24 @@ def _write(path: Path, contents: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def _duplicate(source: Path, target: Path) -> None:
+def _duplicate(source: Path, target: Path, folder: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         os.link(source, target)
     except OSError:
-        # Some file systems have no links.
-        shutil.copyfile(source, spare := source.with_name(f".{source.name}.ppl_em_copy"))
+        # Some file systems have no links. A copy is made aside, so that it appears whole or not at all.
+        (folder / _DRAFT).mkdir(exist_ok=True)
+        shutil.copyfile(source, spare := folder / _DRAFT / ".copy")
         spare.replace(target)
 
 
 def _keep_earlier(folder: Path) -> None:
     present = [name for name in _listed(folder) if (folder / name).is_file()]
     for name in present:
-        _duplicate(folder / name, folder / _EARLIER / name)
+        _duplicate(folder / name, folder / _EARLIER / name, folder)
     # The list comes last, since it marks the copy as complete.
     _write(marker := folder / _EARLIER / f".{LIST}", (json.dumps(present, indent=1) + "\n").encode())
-    _duplicate(marker, folder / _EARLIER / LIST)
+    _duplicate(marker, folder / _EARLIER / LIST, folder)
 
 
 def _install(source: Path, folder: Path) -> None:
@@ -95,7 +96,7 @@ def _install(source: Path, folder: Path) -> None:
                 path.parent.rmdir()
     if names := _listed(source):
         for name in [LIST, *names]:
-            _duplicate(source / name, folder / name)
+            _duplicate(source / name, folder / name, folder)
 
 
 def _settle(folder: Path) -> None:

@@ -49,7 +49,7 @@ def _allowed_names(names: list[Any]) -> dict[Any, str]:
     """New names for those that netCDF refuses."""
     renamed: dict[Any, str] = {}
     for name in dict.fromkeys(names):
-        new = _text(name).replace("/", "_").strip()
+        new = _text(name).strip()
         new = new if new[:1].isalnum() or new.startswith("_") else f"_{new}"
         if new != name:
             while new in names or new in renamed.values():

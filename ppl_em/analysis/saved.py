@@ -10,6 +10,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
@@ -104,6 +105,11 @@ class SavedComparison(Comparison):
 
     pieces: dict[str, bytes] = field(default_factory=dict)
     report: dict[str, Any] = field(default_factory=dict)
+    saved_latent: xr.Dataset = field(default_factory=xr.Dataset)
+
+    @cached_property
+    def latent(self) -> xr.Dataset:
+        return self.saved_latent
 
     def loo(self) -> Any:
         import arviz_stats
@@ -216,7 +222,7 @@ def _restored(pieces: dict[str, bytes]) -> Comparison:
     values = stored["sampled_values"]
     draws = np.concatenate([own.values.reshape(*values.shape[:2], -1) for own in tree["posterior"].values()], axis=-1)
     findings = [Finding(**finding) for finding in stored["sampling_findings"]]
-    comparison = SavedComparison(
+    return SavedComparison(
         em=SavedFit(stored["em"], stored["latent"]),
         map=MAPFit(**stored["map"]),
         posterior=tree,
@@ -228,6 +234,5 @@ def _restored(pieces: dict[str, bytes]) -> Comparison:
         sampled=Posterior(tree, values, draws, Convergence(**stored["convergence"]), findings, stored["modes"]),
         pieces=pieces,
         report=stored["report"],
+        saved_latent=stored["latent"],
     )
-    comparison.__dict__["latent"] = stored["latent"]
-    return comparison

@@ -75,7 +75,9 @@ class Conditional:
             pt.constant(own.astype(like.dtype if like.dtype.startswith("int") else float))
             for own, like in zip(arguments, arguments_of(node), strict=True)
         ]
-        return (node.op if isinstance(node.op, RandomVariable) else node.op.rv_op)(*typed)
+        if isinstance(node.op, RandomVariable):
+            return node.op.make_node(pt.random.shared_rng(seed=0), None, *typed).default_output()
+        return node.op.rv_op(*typed)
 
     def density(self, state: int, rows: np.ndarray, cell: int, grid: np.ndarray) -> np.ndarray:
         """(grid, rows), for one cell of each row."""

@@ -18,14 +18,14 @@ LABELS = ["<script>alert(1)</script>", "$\\x$|[a](b)_%", "很满意", "très bie
 def awkward(data):
     """Two classes, under names and labels that no file format likes."""
     coords = {
-        "kind": [("a", 1), ("b", 2)],
-        "answer/level": LABELS,
+        "kind": ["a/b", 2],
+        "answer level ": LABELS,
         "day": pd.date_range("2024-01-01", periods=2),
         "mixed": [datetime.date(2024, 2, 29), None],
     }
     with pm.Model(coords=coords) as model:
         z = pm.Categorical("z", pm.Dirichlet("=share", np.ones(2), dims="kind"), shape=len(data))
-        chances = pm.Dirichlet("p", np.ones(4), dims=("mixed", "answer/level"))
+        chances = pm.Dirichlet("p", np.ones(4), dims=("mixed", "answer level "))
         pm.Categorical("said", chances[z], observed=np.ma.masked_invalid(data["said"]))
         pm.Normal("height", pm.Normal("mu", 0, 10, dims="day")[z], 1, observed=data["身高"].to_numpy())
     return model

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+from functools import partial
 
 import pytest
 
@@ -45,7 +46,7 @@ def around_each_change(monkeypatch, act):
             busy = False
 
     for name in _CHANGES:
-        monkeypatch.setattr(os, name, lambda *a, call=getattr(os, name), **k: watched(call, *a, **k))
+        monkeypatch.setattr(os, name, partial(watched, getattr(os, name)))
 
 
 @pytest.fixture(params=["links", "no links"], autouse=True)

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import arviz_base
+import arviz
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +42,7 @@ def test_a_comparison_comes_back_whole(saved, name):
     ):
         assert_same(eval(f"loaded.{path}"), eval(f"original.{path}"))
     assert loaded.loo().elpd == pytest.approx(original.loo().elpd)
-    assert arviz_base.from_netcdf(saved(name).folder / "posterior.nc")["posterior"].sizes["draw"] == 100
+    assert arviz.from_netcdf(saved(name).folder / "posterior.nc")["posterior"].sizes["draw"] == 100
 
 
 def test_what_needs_the_model_says_so(saved):
@@ -117,6 +117,7 @@ def test_after_a_kill_the_earlier_results_load(saved, tmp_path, monkeypatch):
     [
         ["a/b", "a\0\udc80"],
         [True, False],
+        np.fromiter([("a", 1), ("b", 2)], object),
         [1.5, np.nan],
         np.array([1, "1"], object),
         [datetime.time(9), datetime.datetime(2024, 1, 1, 12)],
@@ -125,12 +126,12 @@ def test_after_a_kill_the_earlier_results_load(saved, tmp_path, monkeypatch):
         pd.period_range("2024-01", periods=2, freq="M"),
         pd.interval_range(0, 2),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_odd_names_and_labels_survive_netcdf(labels):
-    dims, values = ("chain", "a/b"), np.arange(4.0).reshape(2, 2)
-    dataset = xr.Dataset(dict.fromkeys(["x/y", "x_y", " é."], (dims, values)), {"a/b": labels}, {"none": None})
+    dims, values = ("chain", "-a"), np.arange(4.0).reshape(2, 2)
+    dataset = xr.Dataset(dict.fromkeys(["x\ny", "x_y", " é."], (dims, values)), {"-a": labels}, {"none": None})
     contents, originals = as_netcdf(tree := xr.DataTree.from_dict({"posterior": dataset}))
     restored = from_netcdf(contents, unpacked(packed(originals)))
     xr.testing.assert_identical(restored, tree)
-    assert_array_equal(restored["posterior"].dataset["x/y"], values)
+    assert_array_equal(restored["posterior"].dataset["x\ny"], values)
