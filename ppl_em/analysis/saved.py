@@ -220,7 +220,9 @@ def _restored(pieces: dict[str, bytes]) -> Comparison:
     stored = unpacked(pieces[ARCHIVE])
     tree = from_netcdf(pieces[DRAWS], stored["posterior"])
     values = stored["sampled_values"]
-    draws = np.concatenate([own.values.reshape(*values.shape[:2], -1) for own in tree["posterior"].values()], axis=-1)
+    draws = np.concatenate(
+        [np.reshape(own.data, (*values.shape[:2], -1)) for own in tree["posterior"].data_vars.values()], axis=-1
+    )
     findings = [Finding(**finding) for finding in stored["sampling_findings"]]
     return SavedComparison(
         em=SavedFit(stored["em"], stored["latent"]),

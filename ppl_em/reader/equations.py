@@ -34,7 +34,15 @@ _UNWRITTEN = {
     *("DimShuffle", "Alloc", "Reshape", "SpecifyShape", "JoinDims", "SplitDims", "Cast", "Identity", "ViewOp"),
     *("ScalarFromTensor", "TensorFromScalar", "CheckAndRaise", "Assert", "CheckParameterValue", "DeepCopyOp"),
 }
-_FUNCTIONS = {"Switch": "where", "Sigmoid": "logistic", "ExtractDiag": "diagonal", "MatrixInverse": "inverse"}
+_INDEXING = ("Subtensor", "AdvancedSubtensor")
+_FUNCTIONS = {
+    "Switch": "where",
+    "Sigmoid": "logistic",
+    "ExtractDiag": "diagonal",
+    "MatrixInverse": "inverse",
+    "AllocDiag": "diag",
+    "SortOp": "sort",
+}
 # Named where PyTensor's arguments are not the ones that a reader would assume.
 _ARGUMENTS = {
     "Gamma": ("shape", "scale"),
@@ -42,6 +50,7 @@ _ARGUMENTS = {
     "Normal": ("mean", "sd"),
     "NegativeBinomial": ("n", "p"),
     "StudentT": ("nu", "location", "scale"),
+    "Wishart": ("nu", "scale_chol"),
     "Censored": ("", "lower", "upper"),
     "MarkovChain": ("initial", "transition", "lengths"),
 }
@@ -73,12 +82,12 @@ def statements(reading: Reading) -> list[Statement]:
     stated, found = {name for name, *_ in entries}, []
     with evaluating(variables):
         for name, role, variable, shape in entries:
-            writer.used, writer.is_cut = [], False
+            writer.used, writer.is_abridged = [], False
             text = writer.definition(variable)[0]
             text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
             parents = sorted(parent.name for parent in variables.parents(variable.owner.inputs))
             # What was too long to write out in full still counts as used.
-            uses = writer.used + (parents if writer.is_cut else [])
+            uses = writer.used + (parents if writer.is_abridged else [])
             found.append(Statement(name, role, text, shape, tuple(dict.fromkeys(u for u in uses if u in stated))))
     return found
 
@@ -91,8 +100,11 @@ class _Writer:
         self._tracer = reading.layout.tracer
         self._named = {*variables.model.basic_RVs, *variables.incomplete, *variables.derived}
         self._named |= {variable for variable in variables.data if variable.name}
+        sites = [*variables.observations, *(site for latent in variables.latents for site in latent.sites)]
+        # Where cells are missing, PyMC has indexed each argument, which is no part of what the user wrote.
+        self._cut = {site.distribution.owner for site in sites if site.places is not None}
         self.used: list[str] = []
-        self.is_cut = False
+        self.is_abridged = False
 
     def _written(self, variable: Any, depth: int) -> tuple[str, int]:
         if variable in self._named:
@@ -101,7 +113,7 @@ class _Writer:
         if self._is_constant(variable):
             text = _constant(np.asarray(self._tracer(variable).value))
             return text, _PRODUCT if text.startswith("−") or ("/" in text and "[" not in text) else _ATOM
-        self.is_cut |= depth > _DEEPEST
+        self.is_abridged |= depth > _DEEPEST
         return ("…", _ATOM) if depth > _DEEPEST else self.definition(variable, depth + 1)
 
     def _is_constant(self, variable: Any) -> bool:
@@ -116,7 +128,7 @@ class _Writer:
 
     def _list(self, variables: Any, depth: int) -> str:
         texts = [self._written(variable, depth)[0] for variable in variables[:_MOST_LISTED]]
-        self.is_cut |= len(variables) > _MOST_LISTED
+        self.is_abridged |= len(variables) > _MOST_LISTED
         return ", ".join(texts + ["…"] * (len(variables) > _MOST_LISTED))
 
     def definition(self, variable: Any, depth: int = 0) -> tuple[str, int]:
@@ -129,6 +141,8 @@ class _Writer:
             return f"{self._within(inputs[0], _ATOM, depth)}ᵀ", _ATOM
         if name in _UNWRITTEN or name == "Second":
             return self._written(inputs[name == "Second"], depth - 1)
+        if name == "Dot" and all(own.ndim == 2 for own in inputs) and inputs[0].type.shape[1] == 1:
+            return f"outer({self._list(inputs, depth)})", _ATOM
         if name in _INFIX:
             sign, binding = _INFIX[name]
             right = binding + (name not in ("Add", "Mul"))
@@ -139,10 +153,18 @@ class _Writer:
             return pattern.format(self._within(inputs[0], _ATOM, depth)), binding
         if name in ("MakeVector", "Join"):
             return f"[{self._list([own for own in inputs if own.ndim or name != 'Join'], depth)}]", _ATOM
-        if name in ("Subtensor", "AdvancedSubtensor"):
+        if name in ("IncSubtensor", "AdvancedIncSubtensor"):
+            index = ", ".join(self._index(own, depth) for own in indices_from_subtensor(inputs[2:], node.op.idx_list))
+            change = f"[{index}] {'←' if node.op.set_instead_of_inc else '+='} {self._written(inputs[1], depth)[0]}"
+            return f"({self._within(inputs[0], _ATOM, depth)} with {change})", _ATOM
+        if name == "CumOp":
+            name = "cumsum" if node.op.mode == "add" else "cumprod"
+        if name in _INDEXING:
             index = ", ".join(self._index(own, depth) for own in indices_from_subtensor(inputs[1:], node.op.idx_list))
             return f"{self._within(inputs[0], _ATOM, depth)}[{index}]", _ATOM
-        return f"{_FUNCTIONS.get(name, name.lower())}({self._list(inputs, depth)})", _ATOM
+        axes = np.ravel(axis) if variable.ndim and (axis := getattr(node.op, "axis", None)) is not None else ()
+        along = f", axis={', '.join(map(str, axes))}" if len(axes) else ""
+        return f"{_FUNCTIONS.get(name, name.lower())}({self._list(inputs, depth)}{along})", _ATOM
 
     def _index(self, index: Any, depth: int) -> str:
         if not isinstance(index, slice):
@@ -160,6 +182,9 @@ class _Writer:
                 return f"Merged({', '.join(sums)})"
             return f"Merged({name})"
         arguments = arguments_of(node)
+        arguments = list(map(_unindexed, arguments)) if node in self._cut else arguments
+        # A zero-sum Normal's second argument is a shape.
+        arguments = arguments[:1] if title == "ZeroSumNormal" else arguments
         names = [*_ARGUMENTS.get(title, ()), *[""] * len(arguments)]
         if isinstance(op, TruncatedRV):
             names[len(arguments) - 2 : len(arguments)] = "lower", "upper"
@@ -181,6 +206,13 @@ def arguments_of(node: Any) -> list[Any]:
     arrays = [own for own in node.inputs if hasattr(own.type, "dtype")]
     # With no signature to go by, a leading vector of whole numbers is the size.
     return arrays[bool(arrays) and arrays[0].ndim == 1 and arrays[0].dtype == "int64" :]
+
+
+def _unindexed(argument: Any) -> Any:
+    inner = argument
+    while inner.owner and op_name(inner.owner) in _UNWRITTEN:
+        inner = inner.owner.inputs[0]
+    return inner.owner.inputs[0] if inner.owner and op_name(inner.owner) in _INDEXING else argument
 
 
 def _constant(array: np.ndarray) -> str:

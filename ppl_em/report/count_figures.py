@@ -8,6 +8,7 @@ import numpy as np
 from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Symbolic
+from ppl_em.findings import listed
 from ppl_em.likelihood.latents.part import log_sum
 from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.quantities import scalar_labels
@@ -17,7 +18,7 @@ from ppl_em.report.escaping import folded, shortened, width_of
 from ppl_em.report.observed import Column, Observed
 
 _MOST_CELLS, _MOST_PATTERNS, _MOST_PROFILED, _MOST_MATRICES, _MOST_LEVELS = 36, 12, 72, 12, 12
-_MOST_ITEMS_IN_A_PATTERN = 10
+_MOST_ITEMS_IN_A_PATTERN, _CASES_PER_PATTERN = 10, 5
 _LEGEND = (("observed", DATA, "area"), ("expected at EM's estimate", EM, "area"))
 
 
@@ -25,7 +26,7 @@ def _bars(labels: Sequence[str], observed: np.ndarray, expected: np.ndarray, wid
     panels = []
     for own in in_panels(len(labels), 6 if len(labels) <= 18 else 12):
         axes = rows_panel([labels[row] for row in own], across="count", pitch=0.34, widest=widest)
-        for counts, shift, colour, form in ((observed, -0.2, DATA, "{:g}"), (expected, 0.2, EM, "{:.1f}")):
+        for counts, shift, colour, form in ((observed, -0.2, DATA, "{:.8g}"), (expected, 0.2, EM, "{:.1f}")):
             bars = axes.barh(np.arange(len(own)) + shift, counts[own], 0.4, color=colour)
             axes.bar_label(bars, [form.format(count) for count in counts[own]], padding=2, fontsize=7.5)
         axes.set_xlim(0, 1.25 * max(observed.max(), expected.max()))
@@ -62,7 +63,9 @@ def _level_names(seen: Observed, chances: Symbolic) -> list[str]:
 
 def patterns(seen: Observed, columns: list[Column]) -> Iterator[Picture]:
     """The commonest patterns of answers, among the units that answered everything."""
-    columns = columns[:_MOST_ITEMS_IN_A_PATTERN]
+    # Among many thin cells the commonest are those that chance has favoured, which would look like misfit.
+    cells = np.cumprod([column.values.max() + 1 for column in columns[:_MOST_ITEMS_IN_A_PATTERN]])
+    items, columns = len(columns), columns[: max(int((_CASES_PER_PATTERN * cells <= seen.weights.sum()).sum()), 2)]
     position = np.full((seen.group.units, len(columns)), -1)
     for place, column in enumerate(columns):
         position[column.unit, place] = np.arange(len(column.unit))
@@ -86,7 +89,7 @@ def patterns(seen: Observed, columns: list[Column]) -> Iterator[Picture]:
         sort, seen.weights[units]
     )
     labels = [" ".join(own[answer] for own, answer in zip(levels, pattern, strict=True)) for pattern in shown]
-    names = ", ".join(column.name for column in columns)
+    names = listed([column.name for column in columns], _MOST_ITEMS_IN_A_PATTERN)
     if len(columns) == 1:
         labels, title = [f"{names} = {label}" for label in labels], f"Observed and expected counts of {names}"
         caption = "Where the model fits, the two bars of each pair are about as long."
@@ -94,11 +97,10 @@ def patterns(seen: Observed, columns: list[Column]) -> Iterator[Picture]:
         title, caption = "Observed and expected patterns of answers", f"Each row is one way of answering {names}."
     if max(map(width_of, labels)) > 48:
         labels = [" ".join(map(str, pattern)) for pattern in shown]
-        key = (
-            f"{c.name}: {', '.join(shortened(level) for level in own[:_MOST_LEVELS])}"
-            for c, own in zip(columns, levels, strict=True)
-        )
-        caption += f" The answers are numbered from 0, in this order. {'; '.join(key)}."
+        keys = [", ".join(map(shortened, own[:_MOST_LEVELS])) for own in levels]
+        key = keys[0] if len(set(keys)) == 1 else "; then ".join(keys)
+        caption += f" The answers are numbered from 0, in this order: {key}."
+    caption += some_of(len(columns), items, "items, so that each pattern has enough cases")
     caption += some_of(len(top), len(first), "patterns in the data, the commonest")
     caption += (
         f" Only the {len(units):,} rows with all these answers count."

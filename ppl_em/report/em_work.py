@@ -132,11 +132,10 @@ def steps(fit: EMFit) -> Iterator[Table]:
         "Plain EM, with no acceleration. Each E step takes expectations at the values of the step before, and the M "
         "step maximises with them."
     )
-    if fit.loglik - logliks[-1] > 1e-6:
-        caption += f" The log likelihood at the estimate is {fit.loglik:.6f}."
-    yield Table.of(
-        table.T.rename_axis("step") if len(table.columns) > _MOST_COLUMNS else table, "The E and M steps", caption
-    )
+    caption += f" The log likelihood at the estimate is {fit.loglik:.6f}."
+    if len(table.columns) > _MOST_COLUMNS:
+        table = table.head(_MOST_COLUMNS - 2).T.rename_axis("step")
+    yield Table.of(table, "The E and M steps", caption)
 
 
 def _expectations(fit: EMFit, values: np.ndarray) -> Iterator[tuple[str, float]]:
@@ -148,25 +147,21 @@ def _expectations(fit: EMFit, values: np.ndarray) -> Iterator[tuple[str, float]]
             hidden = np.broadcast_to(np.bincount(part.into)[part.into] > 1, counts.shape)
             yield from ((labels[cell], counts.values.flat[cell]) for cell in np.flatnonzero(hidden))
         elif part.latents:
-            seen, chances = Observed(fit, index), part.posterior(at)[1]
-            column = seen.columns[0] if len(seen.columns) == 1 and not seen.columns[0].is_repeated else None
-            levels, first = np.unique(column.values, return_index=True) if column else ([], [])
-            if (
-                column
-                and part.states == 2
-                and part.kind is not None
-                and len(levels) == part.units <= _MOST_EXPECTATIONS
-            ):
-                for level, unit in zip(levels, part.kind[column.unit[first]], strict=True):
-                    yield f"P({seen.state_names[1]} | {column.name} = {level:g})", chances[unit, 1]
-            elif seen.group.units == 1:
-                yield from (
-                    (f"mean of {own.name}", float(chances[0] @ own.by_state.reshape(part.states, -1)[:, 0]))
-                    for own in part.latents
-                )
-            else:
-                yield from zip(
-                    (f"units with {name}" if "=" in name else f"units in {name}" for name in seen.state_names),
-                    part.totals(chances),
-                    strict=True,
-                )
+            yield from _of_states(Observed(fit, index), part.posterior(at)[1])
+
+
+def _of_states(seen: Observed, chances: np.ndarray) -> Iterator[tuple[str, float]]:
+    part, names = seen.part, seen.state_names
+    if len(seen.columns) == 1 and part.states == 2 and part.kind is not None and part.units <= _MOST_EXPECTATIONS:
+        column = seen.columns[0]
+        levels, first = np.unique(column.values, return_index=True)
+        if len(levels) == part.units and not column.is_repeated:
+            for level, unit in zip(levels, part.kind[column.unit[first]], strict=True):
+                yield f"P({names[1]} | {column.name} = {level:g})", chances[unit, 1]
+            return
+    if seen.group.units == 1:
+        for own in part.latents:
+            yield f"mean of {own.name}", float(chances[0] @ own.by_state.reshape(part.states, -1)[:, 0])
+    else:
+        for name, size in zip(names, part.totals(chances), strict=True):
+            yield f"units {'with' if '=' in name else 'in'} {name}", size

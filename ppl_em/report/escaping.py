@@ -35,14 +35,20 @@ def width_of(text: str) -> int:
 
 
 def shortened(label: object, most: int = 36) -> str:
-    """One line no wider than `most`, cut in the middle, since labels tend to differ at their ends."""
+    """One line no wider than `most`, cut in the middle or before its index, since labels differ at their ends."""
     text = one_line(label)
-    kept = min(len(text), most) // 2
     if width_of(text) <= most:
         return text
-    while width_of(short := f"{text[:kept]}…{text[-kept:]}") > most and kept > 1:
-        kept -= 1
-    return short
+    index = text[text.rfind("[") :] if text.endswith("]") and "[" in text else ""
+    tail = index if 0 < width_of(index) <= 0.7 * most else _within(text[::-1], (most - 1) // 2)[::-1]
+    return f"{_within(text, most - 1 - width_of(tail))}…{tail}"
+
+
+def _within(text: str, most: int) -> str:
+    text = text[:most]
+    while width_of(text) > most:
+        text = text[:-1]
+    return text
 
 
 def folded(label: object, most: int) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.source import Source
 from ppl_em.findings import listed
-from ppl_em.reader.contents import hold_the_same_numbers
+from ppl_em.reader.arrays_held import fingerprint
 from ppl_em.reader.equations import statements
 from ppl_em.report.diagram import diagram, shape_text
 from ppl_em.report.document import Block, Equations, Items, Text, some_of
@@ -39,7 +39,7 @@ def size(fit: EMFit) -> Iterator[Block]:
     data = f"{values:,} observed values in {listed([site.name for site in sites], 4)}; {fit.n_units:,.10g} units."
     if fit.source is not None:
         rows, columns = fit.source.table.shape
-        data += f" Rows in the table: {rows:,}; columns: {columns:,}."
+        data += f" The model was given a table of {rows:,} × {columns:,} cells."
     if fit.reading.frequencies is not None:
         data += " Each row counts as often as its weight says."
     parameters = f"{fit.n_parameters:,} free, " + (
@@ -98,11 +98,8 @@ def unused_columns(source: Source, model: Any) -> list[Any]:
     try:
         source.build(Watched(source.table))
         unasked = [column for column in source.table.columns if column not in asked]
-        return (
-            unasked
-            if unasked and hold_the_same_numbers(model, source.build(source.table.drop(columns=unasked))[0])
-            else []
-        )
+        is_same = unasked and fingerprint(source.build(source.table.drop(columns=unasked))[0]) == fingerprint(model)
+        return unasked if is_same else []
     except Exception:
         # The function is the user's, and may fail in any way without a column that it needs.
         return []

@@ -60,7 +60,8 @@ def comparison_document(comparison: Comparison) -> Document:
 def _goodness_of_fit(comparison: Comparison) -> Iterator[Block]:
     if (test := comparison.em.goodness_of_fit) is None:
         return
-    text = f"X² = {test.pearson:.2f} and G² = {test.deviance:.2f} on {test.degrees_of_freedom:,} degrees of freedom"
+    text = f"X² = {test.pearson:.2f} and G² = {test.deviance:.2f} on {test.degrees_of_freedom:,} degree"
+    text += " of freedom" if test.degrees_of_freedom == 1 else "s of freedom"
     if np.isfinite(test.p_value):
         text += f" (p = {test.p_value:.2g})."
     elif test.degrees_of_freedom > 0:

@@ -17,10 +17,10 @@ _MARKS = {
 }
 
 
-def document(width: float, height: float, body: str) -> str:
+def document(width: float, height: float, body: str, zoom: float = 1) -> str:
     """On white, so that it can be read in a dark theme too."""
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:g}pt" height="{height:g}pt" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{zoom * width:g}pt" height="{zoom * height:g}pt" '
         f'viewBox="0 0 {width:g} {height:g}"><rect width="100%" height="100%" fill="#fff"/>{body}</svg>'
     )
 
@@ -57,4 +57,4 @@ def composed(picture: Picture) -> str:
             inner = re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', panel, count=2)
             parts.append(f'<g transform="translate({place * pitch:g} {y:g})">{inner}</g>')
         y += max(height for _, height in sizes[first : first + across])
-    return document(across * pitch, y, "\n".join(parts)) + "\n"
+    return document(across * pitch, y, "\n".join(parts), zoom=1.3 if across < 3 else 1) + "\n"

@@ -26,7 +26,7 @@ def _expected(seen: Observed, column: Column, grid: np.ndarray, cumulative: bool
     rows = evenly(len(column.rows), max(_AVERAGED_ROWS * 8 // max(seen.part.states, 8), 20))
     curves = np.zeros((seen.part.states, len(grid)))
     function = column.model.cumulative if cumulative else column.model.density
-    for state in np.flatnonzero(weights[rows].sum(axis=0) > 1e-6 * weights[rows].sum()):
+    for state in np.flatnonzero(weights[rows].sum(axis=0) > 1e-6 * weights[rows].sum()).tolist():
         density = np.nan_to_num(function(state, column.rows[rows], column.cell, grid), posinf=np.nan)
         curves[state] = np.average(density, 1, weights[rows, state]) * weights[:, state].sum()
     return curves

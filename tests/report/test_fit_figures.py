@@ -15,7 +15,7 @@ from scipy import stats
 import ppl_em
 from ppl_em.analysis.computing import computing
 from ppl_em.reader.equations import statements
-from ppl_em.report import model_section, value_figures
+from ppl_em.report import em_work, model_section, value_figures
 from ppl_em.report.document import Picture
 from ppl_em.report.drawing import drawing
 from ppl_em.report.fit_figures import fit_pictures
@@ -64,6 +64,10 @@ def test_each_structure_gets_its_pictures(name, titles):
     for block, title in zip(pictures(fit), titles, strict=True):
         assert isinstance(block, Picture) and title in block.title
     assert isinstance(list(model_section.structure(fit))[-1], Picture)
+    for steps in em_work.steps(fit):
+        across = steps.header[-1] == "log likelihood"
+        logliks = [float(cell) for cell in ([row[-1] for row in steps.rows] if across else steps.rows[-1][1:])]
+        assert logliks == sorted(logliks) and logliks[0] < logliks[-1] < fit.loglik + 1e-6
 
 
 def test_components_are_the_fitted_densities():
@@ -94,6 +98,7 @@ def test_equations_say_what_the_model_says():
     assert written["y"].definition == "Bernoulli(where(ill, sensitivity, 1 − specificity))"
     assert (written["y"].role, written["y"].shape) == ("observed", (800, 3))
     assert written["better_than_chance"].uses == ("youden",)
+    assert statements(fitted("incomplete_normal").reading)[-1].definition == "cov / outer(sd, sd)"
 
 
 def test_a_column_that_is_used_without_its_name_is_not_called_unused():

@@ -76,6 +76,7 @@ def test_three_coins(saved):
 
 
 def test_what_was_left_out_is_said(saved):
+    assert "said ~ Categorical(p[z])  " in saved("awkward").read("report.md")
     page = saved("awkward").read("report.html")
     assert "does not use remark." in page and "3 of 80 in said" in page and "2 of 80 rows have a weight of zero" in page
 
@@ -138,6 +139,10 @@ def test_fits_print_and_display(saved):
 def test_long_labels_fit(label):
     assert width_of(shortened(label, 20)) <= 20 and shortened(label).isprintable()
     assert all(width_of(line) <= 20 for line in folded(label, 20).splitlines())
+
+
+def test_a_long_label_keeps_its_index():
+    assert shortened("p_How satisfied are you with the service?[2, agree]", 24) == "p_How satisfi…[2, agree]"
 
 
 def test_markdown_leaves_ordinary_labels_readable():
