@@ -1,7 +1,8 @@
 """Draw new data from a model, with PyMC's own samplers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -19,25 +20,37 @@ from ppl_em.reader.witness import constants
 type Sampler = Callable[[np.ndarray], list[np.ndarray] | None]
 
 
-def build_sampler(variables: Variables, space: Space, rng: np.random.Generator) -> Sampler:
-    """From values to draws of each observed site and then each labelled latent; None if PyMC cannot draw them."""
-    outputs = [site.distribution for site in variables.observations]
-    outputs += [latent.variable for latent in variables.latents if latent.known is not None]
-    inputs = {rv: rv.type() for rv in variables.parameters}
-    # Fresh generators leave the user's own as they were.
-    fresh = {old: pt.random.shared_rng(seed=0) for old in graph_inputs(outputs) if isinstance(old.type, RandomType)}
-    data = {variable: value for variable, value in constants(variables).items() if variable.owner is None}
-    function = interpreted.function(list(inputs.values()), graph_replace(outputs, data | inputs | fresh, strict=False))
+class Forward:
+    """Draws some of a model's variables, given others. It is built once, and each call brings its own generator."""
 
-    def draw(values: np.ndarray) -> list[np.ndarray] | None:
-        for generator, own in zip(fresh.values(), rng.spawn(len(fresh)), strict=True):
+    def __init__(self, variables: Variables, outputs: list[Any], given: Sequence[Any] = ()) -> None:
+        inputs = {rv: rv.type() for rv in given}
+        # Fresh generators leave the user's own as they were.
+        fresh = {old: pt.random.shared_rng(seed=0) for old in graph_inputs(outputs) if isinstance(old.type, RandomType)}
+        data = {variable: value for variable, value in constants(variables).items() if variable.owner is None}
+        replaced = graph_replace(outputs, data | inputs | fresh, strict=False)
+        self._generators, self._function = list(fresh.values()), interpreted.function(list(inputs.values()), replaced)
+
+    def __call__(self, rng: np.random.Generator, *given: np.ndarray) -> list[np.ndarray] | None:
+        """None if PyMC cannot draw them."""
+        for generator, own in zip(self._generators, rng.spawn(len(self._generators)), strict=True):
             generator.set_value(own, borrow=True)
         try:
-            return [np.asarray(output) for output in function(*(values[p.index] for p in space.parameters))]
+            return [np.asarray(output) for output in self._function(*given)]
         except (NotImplementedError, RuntimeError, ValueError, AssertionError):
             return None
 
-    return draw
+
+def observables(variables: Variables) -> list[Any]:
+    """Each observed site's distribution, and then each latent that has known labels."""
+    labelled = [latent.variable for latent in variables.latents if latent.known is not None]
+    return [*(site.distribution for site in variables.observations), *labelled]
+
+
+def build_sampler(variables: Variables, space: Space, rng: np.random.Generator) -> Sampler:
+    """From values to draws of the `observables`; None if PyMC cannot draw them."""
+    forward = Forward(variables, observables(variables), variables.parameters)
+    return lambda values: forward(rng, *(values[parameter.index] for parameter in space.parameters))
 
 
 def with_draws(variables: Variables, draws: list[np.ndarray]) -> Variables:
