@@ -12,8 +12,8 @@ from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.quantities import scalar_labels
 from ppl_em.reader.reading import Reading
 from ppl_em.reader.units import Group
-from ppl_em.studies.design import HOOK, Bare, ByHook, Design, Draw, Writer, written
 from ppl_em.studies.cells import Cells
+from ppl_em.studies.design import HOOK, Bare, ByHook, Design, Draw, Writer, written
 from ppl_em.studies.tally import Tally
 
 type Columns = Iterator[tuple[str, pd.Series]]

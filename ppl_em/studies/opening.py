@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
+import pymc as pm
 
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.source import Source, opened
@@ -12,8 +13,13 @@ from ppl_em.errors import ModelError
 from ppl_em.reader.reading import Reading
 
 
+def is_function(model: Any) -> bool:
+    return callable(model) and not isinstance(model, pm.Model)
+
+
 def beside(function: Callable[..., Any], name: str) -> Callable[..., Any] | None:
     """A function of this name in the file that defines a model's function."""
+    function = inspect.unwrap(function)
     function = inspect.unwrap(getattr(function, "func", function))
     found = getattr(function, "__globals__", {}).get(name)
     return found if callable(found) else None
@@ -27,7 +33,7 @@ def call_with(function: Callable[..., Any], options: Mapping[str, Any], *argumen
 
 def table_for(model: Any, data: Any, options: Mapping[str, Any] | None) -> pd.DataFrame | None:
     """The data given or, for a model file's function with none, the file's example."""
-    if data is None and callable(model) and (example := beside(model, "example")) is not None:
+    if data is None and is_function(model) and (example := beside(model, "example")) is not None:
         return call_with(example, options or {})
     return data
 

@@ -19,7 +19,7 @@ from ppl_em.progress import reporting_to, tracked
 from ppl_em.studies import workers
 from ppl_em.studies.criteria import measures
 from ppl_em.studies.likelihood_ratio import FEWEST_REPLICATES, RatioTest
-from ppl_em.studies.opening import read_any, table_for
+from ppl_em.studies.opening import is_function, read_any, table_for
 from ppl_em.studies.replicates import UNVERIFIED
 from ppl_em.studies.same_data import Opened, check_same_data
 from ppl_em.studies.selection_result import Selection, tabulated
@@ -111,7 +111,7 @@ def select(
 def _candidates(model: Any, over: Any, options: dict[str, Any]) -> tuple[str | None, dict[Any, Candidate]]:
     """The option that varies, if one does, and the candidates by name."""
     if over is not None:
-        if not callable(model) or not isinstance(over, Mapping) or len(over) != 1:
+        if not is_function(model) or not isinstance(over, Mapping) or len(over) != 1:
             raise ModelError(
                 '`over` takes a model file\'s function and one of its options, as in `over={"classes": range(1, 7)}`.'
             )
@@ -122,7 +122,9 @@ def _candidates(model: Any, over: Any, options: dict[str, Any]) -> tuple[str | N
     if not isinstance(model, Mapping) or not model:
         raise ModelError('Give a dict of models by name, or a function and `over={"classes": range(1, 7)}`.')
     pairs = {name: own if isinstance(own, tuple) else (own, {}) for name, own in model.items()}
-    return None, {name: (own, (options if callable(own) else {}) | dict(more)) for name, (own, more) in pairs.items()}
+    return None, {
+        name: (own, (options if is_function(own) else {}) | dict(more)) for name, (own, more) in pairs.items()
+    }
 
 
 def _label(value: Any) -> Any:
@@ -152,7 +154,7 @@ def _cause(error: Exception) -> str:
 def _open(model: Any, options: Mapping[str, Any], data: Any, weights: Any) -> Opened:
     if isinstance(model, EMFit) and model.objective != "likelihood":
         raise ModelError('The criteria need the maximum likelihood, but this fit has `objective="posterior"`.')
-    return read_any(model, data if callable(model) else None, options, None if isinstance(model, EMFit) else weights)
+    return read_any(model, data if is_function(model) else None, options, None if isinstance(model, EMFit) else weights)
 
 
 def _fit(model: Any, opened: Opened, starts: int | None, seed: int) -> EMFit:

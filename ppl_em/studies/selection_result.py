@@ -73,11 +73,11 @@ class Selection:
             "table": rows_of(self.table),
         }
 
-    def save(self, folder: str | PathLike[str], title: str = "") -> Path:
+    def save(self, folder: str | PathLike[str], title: str = "", command: str = "") -> Path:
         """Write the report as HTML and Markdown, with CSV and JSON files, and return the page's path."""
         from ppl_em.report.selection_page import write_selection
 
-        return write_selection(self, Path(folder), title)
+        return write_selection(self, Path(folder), title, command)
 
     def _repr_html_(self) -> str:
         from ppl_em.report.selection_page import selection_fragment
@@ -85,9 +85,9 @@ class Selection:
         return selection_fragment(self)
 
     def __repr__(self) -> str:
-        from ppl_em.report.selection_table import STARRED, criteria
+        from ppl_em.report.selection_page import selection_text
 
-        return "\n\n".join([self.verdict, *self.notes, criteria(self).to_string(), STARRED])
+        return selection_text(self)
 
 
 def _described(option: str | None, name: Any) -> str:

@@ -81,11 +81,11 @@ class Study:
             | tables
         )
 
-    def save(self, folder: str | PathLike[str], title: str = "") -> Path:
+    def save(self, folder: str | PathLike[str], title: str = "", command: str = "") -> Path:
         """Write the report as HTML and Markdown, with CSV and JSON files, and return the page's path."""
         from ppl_em.report.study_page import write_study
 
-        return write_study(self, Path(folder), title)
+        return write_study(self, Path(folder), title, command)
 
     def _repr_html_(self) -> str:
         from ppl_em.report.study_page import study_fragment
@@ -93,9 +93,9 @@ class Study:
         return study_fragment(self)
 
     def __repr__(self) -> str:
-        from ppl_em.report.study_tables import measures
+        from ppl_em.report.study_page import study_text
 
-        return "\n\n".join([self.verdict, *self.notes, measures(self).to_string(max_rows=60)])
+        return study_text(self)
 
 
 def summarise(

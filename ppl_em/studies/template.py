@@ -14,8 +14,8 @@ from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.reader.outcomes import Outcomes
 from ppl_em.reader.reading import Reading
 from ppl_em.studies.blocks import Blocks, apportioned, renamed
-from ppl_em.studies.cells import Cells, Unwritable
-from ppl_em.studies.design import Design, Draw, Feedback, Writer, rebuilt, same_likelihood
+from ppl_em.studies.cells import Unwritable
+from ppl_em.studies.design import Design, Draw, Writer, rebuilt, same_likelihood
 from ppl_em.studies.opening import beside, call_with
 from ppl_em.studies.values import parameter_labels
 

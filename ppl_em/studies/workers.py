@@ -1,9 +1,11 @@
 """Run many replications, here or through joblib's active back end, with results that do not depend on which."""
 
+import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout
 from functools import lru_cache
 from typing import Any
 
@@ -50,8 +52,8 @@ def results(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[int, Any]
 
 
 def _quietly(work: Callable[[int], Any], index: int) -> Any:
-    """A replication reports trouble in its result, not in thousands of warnings."""
-    with computing(), reporting_to(None), warnings.catch_warnings(action="ignore"):
+    """A replication reports trouble in its result, not in thousands of warnings, and leaves standard output alone."""
+    with computing(), reporting_to(None), warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
         return work(index)
 
 

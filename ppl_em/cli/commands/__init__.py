@@ -2,7 +2,7 @@
 
 import click
 
-from ppl_em.cli.commands import compare, fit, listing
+from ppl_em.cli.commands import compare, fit, listing, select, simulate, study
 from ppl_em.cli.model_command import examples
 
 
@@ -11,6 +11,9 @@ from ppl_em.cli.model_command import examples
         listing.command,
         fit.command,
         compare.command,
+        select.command,
+        simulate.command,
+        study.command,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog=examples(
