@@ -84,8 +84,8 @@ def censoring_limits(reading: Reading) -> dict[int, np.ndarray]:
         if isinstance(site.op, CensoredRV):
             with evaluating(reading.variables):
                 pair = [reading.layout.tracer.number(limit) for limit in site.distribution.owner.inputs[1:3]]
-            if all(limit is not None for limit in pair):
-                limits[index] = np.array([np.broadcast_to(limit, site.values.shape) for limit in pair], float)  # type: ignore[arg-type]
+            if len(fixed := [np.broadcast_to(limit, site.values.shape) for limit in pair if limit is not None]) == 2:
+                limits[index] = np.array(fixed, float)
     return limits
 
 

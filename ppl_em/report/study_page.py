@@ -60,10 +60,11 @@ def _failures(study: Study) -> Iterator[Block]:
 
 def _design(study: Study) -> Iterator[Block]:
     settings = study.settings
+    sizes = listed([f"{size:,}" for size in settings["sizes"]], 20)
     yield Text(
-        f"{settings['replications']:,} data sets were drawn at each of {listed([f'{n:,}' for n in settings['sizes']], 20)} "
-        f"{study.unit}, with the seed {settings['seed']}. Every method was applied to the same ones, and its labels were "
-        "then aligned with the truth's. Covariates, levels and priors are the same in all the data sets of a size."
+        f"{settings['replications']:,} data sets were drawn at each of {sizes} {study.unit}, with the seed "
+        f"{settings['seed']}. Every method was applied to the same ones, and its labels were then aligned with the "
+        "truth's. Covariates, levels and priors are the same in all the data sets of a size."
     )
     yield Items(
         [(f"{name}:", _ACCOUNTS.get(name, "Your own function.").format(**settings)) for name in settings["methods"]]
@@ -74,7 +75,7 @@ def write_study(study: Study, folder: Path, title: str, command: str) -> Path:
     gaps = "The gap is EM's coverage less the posterior's, and the ratio is of their mean widths. " + RULE
     parity = [Table.of(study_tables.parity_cells(study), caption=gaps)] if len(study.parity) else []
     with drawing():
-        sections = {
+        sections: dict[str, list[Block]] = {
             "The verdict": [*_verdict(study), *parity],
             "Accuracy": attempted("The measures", study_figures.accuracy, study),
             "Cost": [

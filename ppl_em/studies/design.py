@@ -119,8 +119,8 @@ def rebuilt(source: Source, table: pd.DataFrame) -> Variables:
 def same_likelihood(one: Reading, other: Reading, *points: np.ndarray) -> bool:
     if one.space.size != other.space.size:
         return False
-    heights = [[r.problem.expect(at).loglik for at in (one.space.arbitrary(), *points)] for r in (one, other)]
-    return bool(np.allclose(*heights, rtol=1e-8, atol=1e-8, equal_nan=True))
+    ours, theirs = [[r.problem.expect(at).loglik for at in (one.space.arbitrary(), *points)] for r in (one, other)]
+    return bool(np.allclose(ours, theirs, rtol=1e-8, atol=1e-8, equal_nan=True))
 
 
 class Design:

@@ -67,7 +67,7 @@ class Experiment:
         needs_table = any(methods.values())
         writer, pilot = verified_writer(design, self.replicates, needs_table), self._pilot()
         self.is_verified = writer is not None
-        table = partial(_table, writer, design.source) if needs_table else None
+        table = partial(_table, writer, design.source) if writer and needs_table else None
         swaps = permitted(pilot.swaps, design.reading.problem, values)
         self.replication = Replication(self.replicates, swaps, methods, settings, table)
         quantities, space = design.reading.quantities.summarised, design.reading.space

@@ -85,7 +85,7 @@ def _rows_and_units(design: Design, writer: Cells | Bare, group: Group) -> pd.Da
 
 
 def _split(design: Design, writer: Cells | Bare | Tally, draw: Draw, part: Split) -> Columns:
-    """A column for each cell, filled in the row of its total. Where rows are cases, one column names each one's cell."""
+    """A column for each cell, filled in the row of its total. Where rows are cases, one column names the cell."""
     counts, span = draw.latents[part.latent], design.outcomes.spans[design.outcomes.names.index(part.name)]
     labels = list(design.reading.quantities.labelling.axes(part.latent, counts.shape).values())[-1]
     counts = counts.reshape(-1, len(labels))

@@ -166,7 +166,7 @@ class Trial:
 
     def _summaries(self, name: str, returned: Any) -> np.ndarray:
         """Rows of estimates, lower bounds and upper bounds."""
-        parts = (returned, {}, {}) if isinstance(returned, Mapping) else returned
+        parts: Any = (returned, {}, {}) if isinstance(returned, Mapping) else returned
         if not isinstance(parts, tuple) or len(parts) != 3 or not all(isinstance(part, Mapping) for part in parts):
             raise BadReturn(
                 f"The method `{name}` must return a dict of estimates by name, or three such dicts: the estimates, "

@@ -26,8 +26,8 @@ class Sample:
         nothing = [np.nan] * len(truth)
         estimate = np.array([record.get("estimate", nothing) for record in records])
         lower, upper = np.array([record.get("bounds") or [nothing] * 2 for record in records]).swapaxes(0, 1)
-        table = pd.DataFrame(records, columns=["failure", "caution", "passes", "seconds"])
-        return cls(truth, estimate, lower, upper, table.fillna({"failure": "", "caution": ""}))
+        blank = {"failure": "", "caution": "", "passes": np.nan, "seconds": np.nan}
+        return cls(truth, estimate, lower, upper, pd.DataFrame([blank | own for own in records], columns=list(blank)))
 
     @property
     def has_interval(self) -> np.ndarray:
@@ -57,7 +57,7 @@ def share_and_error(events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return share, np.sqrt(share * (1 - share) / (~np.isnan(1.0 * events)).sum(axis=0))
 
 
-def scores(sample: Sample, identified: np.ndarray, gives_intervals: bool) -> dict[str, np.ndarray]:
+def scores(sample: Sample, identified: np.ndarray, gives_intervals: np.ndarray) -> dict[str, np.ndarray]:
     """Columns over the quantities. Those that the data cannot determine get no measure of accuracy."""
     estimated = np.isfinite(sample.estimate)
     error = np.where(estimated, sample.estimate - sample.truth, np.nan)

@@ -125,12 +125,12 @@ def _notes(table: pd.DataFrame, best: dict[str, Any], fits: dict[Any, EMFit], op
         if not row["converged"]:
             yield f"With {own}, EM did not converge: {fits[name].status}. It is not ranked."
         elif row["reproduced"] == 1 and row["starts"] > 1:
-            yield f"With {own}, one start of {row['starts']} reached the best optimum, so a better may exist: raise `starts`."
+            yield f"With {own}, one start in {row['starts']} reached the best optimum. Raise `starts` to check it."
         if not row["identified"]:
             consequence = (
                 "It is chosen, but its estimates depend on the start" if chosen else "The criteria count them all"
             )
-            yield f"With {own}, the data can determine {row['rank']} of {row['n_parameters']} parameters. {consequence}."
+            yield f"With {own}, the data determine {row['rank']} of {row['n_parameters']} parameters. {consequence}."
         if is_range and row["loglik"] < table["loglik"][table.index < name].max() - 1e-3:
             yield f"With {own}, the likelihood is lower than with fewer. If they are nested, raise `starts`."
     if is_range and (edge := [NAMES[criterion] for criterion, name in best.items() if name == table.index.max()]):

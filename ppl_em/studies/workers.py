@@ -37,7 +37,8 @@ def results(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[int, Any]
     With no `jobs`, those of `joblib.parallel_config` are used or, failing that, one a core if the work repays them.
     """
     workers, done, each = joblib.effective_n_jobs(jobs), 0, None
-    cores, begun = joblib.effective_n_jobs(-1) if jobs is None else 1, 0.0
+    is_open = jobs is None and joblib.parallel.get_active_backend()[1] is None
+    cores, begun = joblib.effective_n_jobs(-1) if is_open else 1, 0.0
     while workers == 1 and done < len(tasks):
         yield done, _quietly(*tasks[done])
         done += 1

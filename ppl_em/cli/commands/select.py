@@ -86,7 +86,7 @@ def _candidates(run: "Run", varying: dict[str, Any]) -> dict[str, Any]:
     run.given = fixed
     if len(run.models) == 1:
         return run.inputs() | {"over": varying}
-    models = {}
+    models: dict[str, Any] = {}
     for model in run.models:
         inputs = run.inputs(model)
         label = model.name if sum(other.name == model.name for other in run.models) == 1 else model.path
