@@ -69,9 +69,7 @@ def write_simulation(table: pd.DataFrame, folder: Path, record: dict[str, Any], 
     with drawing():
         sections: dict[str, list[Block]] = {
             "The table": [
-                Text(
-                    f"{DATA_FILE} has {len(table):,} rows, drawn at {record['drawn_at']} with seed {record['seed']}."
-                ),
+                Text(f"{DATA_FILE} has {len(table):,} rows, drawn at {record['drawn_at']} with seed {record['seed']}."),
                 Table.of(cells, caption=some_of(len(first), len(table), "rows").strip()),
                 *attempted("The columns", _columns, table, record["weights"]),
             ],

@@ -1,6 +1,7 @@
 """Each measure of a study against the sample size."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,9 @@ _SPARE = (6, 3, 4, 5)
 _BARS = " Bars reach two Monte Carlo errors each way."
 _MEASURES = {
     "coverage": ("Coverage", "The dashed line is the nominal level. A failed fit or a missing interval is a miss."),
-    "width": ("Interval width", "The mean over the intervals that were given and have two ends."),
-    "bias": ("Bias", "The mean estimate less the truth, over the fits that did not fail."),
-    "rmse": ("RMSE", "The root mean square error, over the fits that did not fail."),
+    "width": ("Interval width", "Width is the mean over the intervals that were given and have two ends."),
+    "bias": ("Bias", "Bias is the mean estimate less the truth, over the fits that did not fail."),
+    "rmse": ("RMSE", "RMSE is the root mean square error of the fits that did not fail."),
 }
 
 
@@ -71,25 +72,36 @@ def _telling(table: pd.DataFrame) -> pd.Index:
     return badness.index[np.sort(np.argsort(turn.to_numpy(), kind="stable")[:_MOST_PANELS])]
 
 
+def _measure_panel(study: Study, table: pd.DataFrame, name: str, title: str) -> str:
+    axes = _against_size(study, table, name, title)
+    if name in ("coverage", "bias"):
+        axes.axhline(study.settings["prob"] * (name == "coverage"), color="#8d99ae", lw=1, ls="--", zorder=0)
+    else:
+        axes.set_ylim(bottom=0)
+    if name == "coverage":
+        axes.set_ylim(top=min(axes.get_ylim()[1], 1 + 0.03 * (1 - axes.get_ylim()[0])))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return finished(axes)
+
+
 def accuracy(study: Study) -> Iterator[Picture]:
+    """Two pictures for one quantity; for several, a picture for each measure."""
     if (table := study.table[study.table["identified"]]).empty:
         return
     chosen = _telling(table)
     some = some_of(len(chosen), len(table.index.unique("quantity")), "quantities, the worst served of each variable")
-    for name, (title, caption) in _MEASURES.items():
-        given, panels = table[table[name].notna()], []
-        for quantity in (quantity for quantity in chosen if quantity in given.index.unique("quantity")):
-            axes = _against_size(study, given.xs(quantity, level="quantity"), name, quantity)
-            if name in ("coverage", "bias"):
-                axes.axhline(study.settings["prob"] * (name == "coverage"), color="#8d99ae", lw=1, ls="--", zorder=0)
-            if name == "coverage":
-                axes.set_ylim(top=min(axes.get_ylim()[1], 1 + 0.03 * (1 - axes.get_ylim()[0])))
-                axes.yaxis.set_major_formatter(PercentFormatter(1))
-            elif name != "bias":
-                axes.set_ylim(bottom=0)
-            panels.append(finished(axes))
+    layout = {_MEASURES[name][0]: [name] for name in _MEASURES}
+    if len(chosen) == 1:
+        layout = {f"Intervals for {chosen[0]}": ["coverage", "width"], f"Estimates of {chosen[0]}": ["bias", "rmse"]}
+    for title, names in layout.items():
+        panels = [
+            _measure_panel(study, own, name, _MEASURES[name][0] if len(chosen) == 1 else quantity)
+            for name, quantity in product(names, chosen)
+            if len(own := table.xs(quantity, level="quantity").dropna(subset=name))
+        ]
         if panels:
-            yield Picture(title, caption + _BARS + some, panels, _legend(study, given))
+            caption = " ".join(_MEASURES[name][1] for name in names) + _BARS + some
+            yield Picture(title, caption, panels, _legend(study, table.dropna(subset=names, how="all")))
 
 
 def cost(study: Study) -> Iterator[Picture]:
@@ -109,4 +121,4 @@ def cost(study: Study) -> Iterator[Picture]:
     caption = (
         "Passes are those of EM's starts and, for the posterior, of its kept draws. Time is all of a method's work."
     )
-    yield Picture("Cost and failures", caption + _BARS, [*panels, finished(axes)], _legend(study, table))
+    yield Picture("Passes, time and failures", caption + _BARS, [*panels, finished(axes)], _legend(study, table))

@@ -80,7 +80,7 @@ def write_study(study: Study, folder: Path, title: str, command: str) -> Path:
             "Accuracy": attempted("The measures", study_figures.accuracy, study),
             "Cost": [
                 *attempted("The costs", study_figures.cost, study),
-                Table.of(study_tables.cost_cells(study)),
+                Table.of(study_tables.cost_cells(study), "The cost of one fit"),
                 *_failures(study),
             ],
             "All the measures": [_measures(study, _MOST_ROWS)],

@@ -83,10 +83,12 @@ def _fill(table: pd.DataFrame, link: Link, values: np.ndarray) -> None:
         )
     numeric = pd.api.types.is_numeric_dtype(old) and not pd.api.types.is_bool_dtype(old)
     filled = old.to_numpy(float, copy=True, na_value=np.nan) if numeric else old.to_numpy(object, copy=True)
+    if not numeric and link.coding.inverse is not None:
+        cells = cells.map(lambda cell: f"{cell:.17g}" if isinstance(cell, float) else cell)
     filled[link.rows] = cells.to_numpy()
     fits = not numeric or (pd.api.types.is_integer_dtype(old) and not np.nansum(filled % 1))
     # A narrow integer type might not hold the draws.
-    kind = old.dtype if not numeric else "Int64" if old.hasnans else np.int64
+    kind = ("Int64" if old.hasnans else np.int64) if numeric else old.dtype if link.coding.inverse is None else object
     table[link.column] = pd.Series(filled, table.index).astype(kind if fits else float)
 
 

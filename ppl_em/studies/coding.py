@@ -47,7 +47,13 @@ def learn_coding(cells: pd.Series, values: np.ndarray, discrete: bool) -> Coding
     if cells.isna().any():
         return None
     numeric = pd.api.types.is_numeric_dtype(cells) and not pd.api.types.is_bool_dtype(cells)
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float) if numeric or not discrete else None
+    # Numbers may be stored as text.
+    is_written = (
+        not numeric
+        and not pd.api.types.is_bool_dtype(cells)
+        and pd.to_numeric(cells.iloc[:1], errors="coerce").notna().all()
+    )
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float) if numeric or is_written else None
     if numbers is not None and np.array_equal(numbers, values):
         return Coding(None, np.positive)
     labels = _labels(cells, values, numeric) if discrete else None

@@ -1,11 +1,12 @@
 """A study at one size: what is settled once, and the replication that workers repeat."""
 
 import inspect
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from ppl_em.studies.simulation import with_frequencies
 type Methods = dict[str, Callable[..., Any] | None]
 
 _PILOTS = 6
+_WARM = threading.Event()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +46,20 @@ class Replication:
             reading = replicates.read(draw.values)
         except (ModelError, DataError) as error:
             return {name: {"failure": cause_of(error), "seconds": 0.0} for name in self.methods}
+        _warm_up(reading, replicates.values, "posterior" in self.methods)
         generator = partial(replicates.generator, replicates.key(index, draw))
         trial = Trial(reading, replicates.values, self.swaps, self.settings, generator, lambda: self.table(draw))  # type: ignore[misc]
         return {name: trial.record(name, function) for name, function in self.methods.items()}
+
+
+def _warm_up(reading: Reading, values: np.ndarray, samples: bool) -> None:
+    """Load kernels and libraries, so that a process's first replication is not timed with them."""
+    if samples:
+        import_module("nutpie")
+    if not _WARM.is_set():
+        _WARM.set()
+        with suppress(ValueError):
+            _ = run_em(reading, "likelihood", np.random.default_rng(0), [values], 1).errors
 
 
 class Experiment:

@@ -15,7 +15,7 @@ from ppl_em.studies.template import Template
 LEVEL = 0.05
 # With fewer replicates, no p-value could be as small as the level.
 FEWEST_REPLICATES = 19
-# Ratios within this are equal, and a larger model that falls further short has missed its optimum.
+# Ratios within this are equal.
 _TIE = 1e-4
 
 
@@ -58,13 +58,9 @@ class RatioTest:
         return fit.loglik if fit.search.best.status == "converged" else np.nan
 
     def outcome(self, ratios: np.ndarray) -> dict[str, Any]:
-        """A replicate that failed counts as exceeding the observed ratio, so failures never make a rejection."""
-        failed = np.isnan(ratios)
-        exceeding = int((failed | (ratios.clip(0) >= self.observed - _TIE)).sum())
-        p = (1 + exceeding) / (1 + len(ratios))
-        return {
-            "lrt": self.observed,
-            "lrt_p": p,
-            "lrt_p_mcse": np.sqrt(p * (1 - p) / len(ratios)),
-            "lrt_failed": int(failed.sum()),
-        }
+        """The fits to the data did not fail, so they are ranked among the replicates whose fits did not."""
+        kept = ratios[~np.isnan(ratios)].clip(0)
+        exceeding = (kept >= self.observed - _TIE).sum()
+        p = (1 + exceeding) / (1 + len(kept)) if len(kept) >= FEWEST_REPLICATES else np.nan
+        error = np.sqrt(p * (1 - p) / max(len(kept), 1))
+        return {"lrt": self.observed, "lrt_p": p, "lrt_p_mcse": error, "lrt_failed": len(ratios) - len(kept)}

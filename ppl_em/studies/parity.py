@@ -69,7 +69,7 @@ def sentence(method: str, verdicts: pd.Series, unit: str) -> str:
         return f"{name} is worse than the posterior's at {last:,} {unit}, the largest size tried."
     before = f" It is worse at {worse[-1]:,}." if len(worse) else ""
     if start is None:
-        return f"{name} cannot be shown to be as good as the posterior's at {last:,} {unit}, nor worse.{before}"
+        return f"{name} takes more replications to rank against the posterior's at {last:,} {unit}.{before}"
     if start == verdicts.index[0]:
         return f"{name} is as good as the posterior's at every size tried, from {start:,} {unit}."
     below = verdicts.index[verdicts.index < start][-1]

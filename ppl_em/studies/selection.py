@@ -22,10 +22,12 @@ from ppl_em.studies.likelihood_ratio import FEWEST_REPLICATES, RatioTest
 from ppl_em.studies.opening import is_function, read_any, table_for
 from ppl_em.studies.replicates import UNVERIFIED
 from ppl_em.studies.same_data import Opened, check_same_data
-from ppl_em.studies.selection_result import Selection, tabulated
+from ppl_em.studies.selection_result import Selection, described, tabulated
 
 # A model, and the options that are its own.
 type Candidate = tuple[Any, Mapping[str, Any]]
+# A candidate's name, and something to say of it.
+type Remark = tuple[Any, str]
 
 
 def select(
@@ -91,15 +93,18 @@ def select(
             name, error = next(iter(failures.items()))
             kind = DataError if isinstance(error, DataError) else ModelError
             raise kind(f"No candidate could be fitted. With `{name}`: {_cause(error)}") from error
-        fits, notes = {name: fits[name] for name in rows}, list[str]()
+        fits = {name: fits[name] for name in rows}
+        notes = list(dict.fromkeys(notice for fit in fits.values() if fit.source for notice in fit.source.notices))
         if len(sizes) > 1:
             notes.append(
                 f"The candidates count their units differently. The criteria take n = {min(sizes):,.10g} for all."
             )
+        remarks = list[Remark]()
         if lrt:
-            notes += _add_ratio_tests(rows, list(candidates), fits, lrt, starts, jobs, seed)
+            remarks += _add_ratio_tests(rows, list(candidates), fits, lrt, starts, jobs, seed)
         if loo:
-            notes += _add_loo(rows, fits, draws, chains, seed)
+            remarks += _add_loo(rows, fits, draws, chains, seed)
+    notes += [f"With {described(option, name)}, {remark}." for name, remark in remarks]
     causes = {name: {"failure": _cause(error)} for name, error in failures.items()}
     table = pd.DataFrame(
         [(rows | causes)[name] for name in candidates],
@@ -174,7 +179,7 @@ def _add_ratio_tests(
     starts: int | None,
     jobs: int | None,
     seed: int,
-) -> Iterator[str]:
+) -> Iterator[Remark]:
     before, failures = (
         {name: (place, last) for place, (last, name) in enumerate(pairwise(names)) if name in fits},
         dict[Any, Exception](),
@@ -193,11 +198,15 @@ def _add_ratio_tests(
     for (name, test), own in zip(tests.items(), ratios, strict=True):
         rows[name] |= test.outcome(own)
         if failed := rows[name]["lrt_failed"]:
-            yield f"In the test of `{name}`, {failed} of {count} replicates failed. They count against rejection."
-    yield from (
-        f"`{name}` has no likelihood-ratio test: {_cause(error).rstrip('.')}." for name, error in failures.items()
-    )
-    yield from [UNVERIFIED] * (not all(test.is_verified for test in tests.values()))
+            left = (
+                "too few are left for a p-value"
+                if count - failed < FEWEST_REPLICATES
+                else "its p-value is from the rest"
+            )
+            yield name, f"{failed} of the bootstrap test's {count} replicates failed, and {left}"
+        if not test.is_verified:
+            yield name, f"in the bootstrap test, {UNVERIFIED[0].lower()}{UNVERIFIED[1:-1]}"
+    yield from ((name, f"there is no bootstrap test: {_cause(error).rstrip('.')}") for name, error in failures.items())
 
 
 def _loo(fits: dict[Any, EMFit], draws: int, chains: int, seed: int, name: Any) -> tuple[Any, bool]:
@@ -210,12 +219,16 @@ def _loo(fits: dict[Any, EMFit], draws: int, chains: int, seed: int, name: Any) 
 
 def _add_loo(
     rows: dict[Any, dict[str, Any]], fits: dict[Any, EMFit], draws: int, chains: int, seed: int
-) -> Iterator[str]:
+) -> Iterator[Remark]:
     failures: dict[Any, Exception] = {}
     results = _each(fits, "Sampling", failures, partial(_loo, fits, draws, chains, seed))
-    yield from (f"`{name}` has no LOO: {_cause(error).rstrip('.')}." for name, error in failures.items())
+    yield from ((name, f"there is no LOO: {_cause(error).rstrip('.')}") for name, error in failures.items())
     if len({result.n_data_points for result, _ in results.values()}) > 1:
-        yield "LOO is not given, because the candidates would leave out different units, such as steps and sequences."
+        for name, (result, _) in results.items():
+            yield (
+                name,
+                f"LOO would be over {result.n_data_points:,} units, unlike another candidate's, and is not given",
+            )
         return
     for name, (result, troubled) in results.items():
         doubtful = round(float((result.pareto_k > result.good_k) @ result.pareto_k["frequency"]))
@@ -224,4 +237,4 @@ def _add_loo(
             signs = [f"Pareto's k is too high for {doubtful:,} of its units"] * bool(doubtful) + [
                 "its chains failed their checks"
             ] * troubled
-            yield f"The LOO of `{name}` is unreliable: {' and '.join(signs)}."
+            yield name, f"LOO is unreliable: {' and '.join(signs)}"

@@ -48,9 +48,6 @@ class Selection:
     notes: list[str]
     settings: dict[str, Any]
 
-    def described(self, name: Any) -> str:
-        return _described(self.settings["option"], name)
-
     @property
     def verdict(self) -> str:
         by_choice: dict[Any, list[str]] = {}
@@ -58,7 +55,8 @@ class Selection:
             if self.best[criterion] is not None:
                 by_choice.setdefault(self.best[criterion], []).append(NAMES[criterion])
         sentences = [
-            f"{listed(own)} choose{'s' * (len(own) == 1)} {self.described(name)}." for name, own in by_choice.items()
+            f"{listed(own)} choose{'s' * (len(own) == 1)} {described(self.settings['option'], name)}."
+            for name, own in by_choice.items()
         ]
         return (
             " ".join(text[0].upper() + text[1:] for text in sentences) or "No candidate converged, so none is chosen."
@@ -90,7 +88,7 @@ class Selection:
         return selection_text(self)
 
 
-def _described(option: str | None, name: Any) -> str:
+def described(option: str | None, name: Any) -> str:
     return f"`{name}`" if option is None else f"{option} = {name}"
 
 
@@ -118,7 +116,7 @@ def _first_not_rejected(table: pd.DataFrame) -> Any:
 def _notes(table: pd.DataFrame, best: dict[str, Any], fits: dict[Any, EMFit], option: str | None) -> Iterator[str]:
     is_range = option is not None and pd.api.types.is_integer_dtype(table.index) and len(table) > 1
     for name, row in table.iterrows():
-        own, chosen = _described(option, name), name in best.values()
+        own, chosen = described(option, name), name in best.values()
         if row["failure"]:
             yield f"With {own} there is no fit. {row['failure']}"
             continue

@@ -91,7 +91,7 @@ def study(
         ]
         _complete(experiments, journals, replications, jobs)
         records = [[own.records[index] for index in range(replications)] for own in journals]
-        return summarise(experiments, records, template.unit, int(seed))
+        return summarise(experiments, records, template.unit, int(seed), source.notices if source else [])
 
 
 def _sizes(sizes: Any) -> list[int]:

@@ -99,7 +99,7 @@ class Study:
 
 
 def summarise(
-    experiments: Sequence[Experiment], records: Sequence[list[dict[str, Any]]], unit: str, seed: int
+    experiments: Sequence[Experiment], records: Sequence[list[dict[str, Any]]], unit: str, seed: int, notices: list[str]
 ) -> Study:
     """`records` has, for each experiment, each replication's record by method."""
     replication = experiments[0].replication
@@ -136,7 +136,7 @@ def summarise(
         _parity(samples, replication.settings.prob),
         pd.concat(results, names=names),
         pd.concat(failures, names=names),
-        list(_notes(experiments, samples)),
+        [*notices, *_notes(experiments, samples)],
         unit,
         settings | {"replications": len(records[0])} | asdict(replication.settings),
     )

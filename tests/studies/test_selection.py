@@ -94,7 +94,7 @@ def test_different_data_are_not_ranked():
 
 def test_the_bootstrap_test_agrees_with_students_t():
     y = np.array([0.3, -1.1, 1.9, 0.8, 0.4, 1.0])
-    row = ppl_em.select({"zero": normal(y, 0.0), "free": normal(y)}, lrt=199, jobs=1).table.loc["free"]
+    row = ppl_em.select({"zero": normal(y, 0.0), "free": normal(y)}, lrt=249, jobs=1).table.loc["free"]
     exact = stats.ttest_1samp(y, 0)
     assert row["lrt"] == pytest.approx(6 * np.log1p(exact.statistic**2 / 5)) and row["lrt_failed"] == 0
     assert abs(row["lrt_p"] - exact.pvalue) < 5 * np.sqrt(exact.pvalue * (1 - exact.pvalue) / 199)
@@ -108,17 +108,18 @@ def test_the_bootstrap_test_rejects_one_class_for_two_clear_ones():
         weights="count",
         options=options,
         over={"components": [1, 2]},
-        lrt=19,
+        lrt=24,
         starts=2,
         jobs=1,
     )
     row = selection.table.loc[2]
-    assert row["lrt_p"] == (1 + row["lrt_failed"]) / 20 and selection.best["lrt"] == (1 if row["lrt_failed"] else 2)
+    assert row["lrt_p"] == 1 / (25 - row["lrt_failed"]) and selection.best["lrt"] == 2
 
 
-def test_failed_replicates_count_against_rejection():
-    outcome = RatioTest(None, None, None, 3.0, True).outcome(np.array([np.nan, 5, 1, -1, 2, 0, 0, 0, 0]))
-    assert (outcome["lrt_p"], outcome["lrt_failed"]) == (0.3, 1)
+def test_failed_replicates_are_counted_and_too_few_others_give_no_p_value():
+    test, ratios = RatioTest(None, None, None, 3.0, True), np.r_[np.nan, 5, 3, -1, np.ones(16)]
+    assert (test.outcome(ratios)["lrt_p"], test.outcome(ratios)["lrt_failed"]) == (3 / 20, 1)
+    assert np.isnan(test.outcome(ratios[:-1])["lrt_p"])
 
 
 def test_loo_agrees_with_the_exact_predictive_density():

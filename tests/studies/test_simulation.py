@@ -215,3 +215,10 @@ def test_apportioning_keeps_the_total_and_the_proportions(total):
     shares = np.random.default_rng(total).integers(0, 9, 40).astype(float)
     counts = apportioned(shares, total)
     assert counts.sum() == total and (np.abs(counts - total * shares / shares.sum()) < 1).all()
+
+
+def test_numbers_stored_as_text_can_take_new_values():
+    data, values = pd.DataFrame({"y": list("31415926")}), {"rate": 500}
+    options = {"family": "poisson", "components": 1}
+    table = ppl_em.simulate(shipped("mixture").model, data=data, options=options, values=values)
+    assert agrees(table["y"].map(int), 500, np.sqrt(500))
