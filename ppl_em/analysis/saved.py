@@ -10,6 +10,7 @@ import json
 import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
@@ -40,8 +41,6 @@ _FIT_VALUES = (
     "loglik",
     "n_parameters",
     "n_units",
-    "converged",
-    "status",
     "passes",
     "values",
     "estimates",
@@ -77,7 +76,15 @@ class SavedFit(EMFit):
         }
 
     def __getattr__(self, name: str) -> Any:
-        raise NeedsModel(f"`{name}`")
+        raise AttributeError(name) if name.startswith("_") and not hasattr(EMFit, name) else NeedsModel(f"`{name}`")
+
+    @property
+    def status(self) -> str:
+        return self._stored["status"]
+
+    @property
+    def converged(self) -> bool:
+        return self._stored["converged"]
 
     def intervals(self, method: str = "wald", prob: float = 0.95, **bootstrap: Any) -> xr.Dataset:
         """Wald's intervals, at the usual probabilities."""
@@ -98,6 +105,11 @@ class SavedComparison(Comparison):
 
     pieces: dict[str, bytes] = field(default_factory=dict)
     report: dict[str, Any] = field(default_factory=dict)
+    saved_latent: xr.Dataset = field(default_factory=xr.Dataset)
+
+    @cached_property
+    def latent(self) -> xr.Dataset:
+        return self.saved_latent
 
     def loo(self) -> Any:
         import arviz_stats
@@ -145,6 +157,8 @@ def pieces_of(comparison: Comparison, report: dict[str, Any]) -> dict[str, bytes
 def _stored_fit(fit: EMFit) -> dict[str, Any]:
     with computing():
         return {name: getattr(fit, name) for name in _FIT_VALUES} | {
+            "status": fit.status,
+            "converged": fit.converged,
             "identifiability": asdict(fit.identifiability),
             "goodness_of_fit": fit.goodness_of_fit and asdict(fit.goodness_of_fit),
             "findings": list(map(asdict, fit.findings)),
@@ -208,7 +222,7 @@ def _restored(pieces: dict[str, bytes]) -> Comparison:
     values = stored["sampled_values"]
     draws = np.concatenate([own.values.reshape(*values.shape[:2], -1) for own in tree["posterior"].values()], axis=-1)
     findings = [Finding(**finding) for finding in stored["sampling_findings"]]
-    comparison = SavedComparison(
+    return SavedComparison(
         em=SavedFit(stored["em"], stored["latent"]),
         map=MAPFit(**stored["map"]),
         posterior=tree,
@@ -220,6 +234,5 @@ def _restored(pieces: dict[str, bytes]) -> Comparison:
         sampled=Posterior(tree, values, draws, Convergence(**stored["convergence"]), findings, stored["modes"]),
         pieces=pieces,
         report=stored["report"],
+        saved_latent=stored["latent"],
     )
-    comparison.__dict__["latent"] = stored["latent"]
-    return comparison

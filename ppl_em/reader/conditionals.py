@@ -75,12 +75,19 @@ class Conditional:
             pt.constant(own.astype(like.dtype if like.dtype.startswith("int") else float))
             for own, like in zip(arguments, arguments_of(node), strict=True)
         ]
-        return (node.op if isinstance(node.op, RandomVariable) else node.op.rv_op)(*typed)
+        if isinstance(node.op, RandomVariable):
+            return node.op.make_node(pt.random.shared_rng(seed=0), None, *typed).default_output()
+        return node.op.rv_op(*typed)
 
     def density(self, state: int, rows: np.ndarray, cell: int, grid: np.ndarray) -> np.ndarray:
         """(grid, rows), for one cell of each row."""
         with interpreted.interpreting():
             return np.exp(_evaluated(pm.logp(self._distribution(state, rows, cell), grid[:, None])))
+
+    def cumulative(self, state: int, rows: np.ndarray, cell: int, grid: np.ndarray) -> np.ndarray:
+        """As `density`, for the chance of a value at or below each point."""
+        with interpreted.interpreting():
+            return np.exp(_evaluated(pm.logcdf(self._distribution(state, rows, cell), grid[:, None])))
 
     def centre(self, state: int, rows: np.ndarray, cell: int) -> np.ndarray:
         """Each row's mean or, for a distribution that need not have one, PyMC's typical value."""
