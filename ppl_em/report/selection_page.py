@@ -45,7 +45,7 @@ _ON_REQUEST = {
 }
 
 
-def _criteria(selection: Selection) -> Table:
+def _criteria(selection: Selection) -> list[Block]:
     table = selection.table
     cells = pd.DataFrame(index=table.index)
     for name, (label, form) in _COLUMNS.items():
@@ -63,7 +63,10 @@ def _criteria(selection: Selection) -> Table:
     ]
     if not table["converged"].all():
         cells["fit"] = ["failed" if row.failure else "converged" if row.converged else "not converged" for row in rows]
-    return Table.of(cells, caption="A star marks each criterion's choice.")
+    # In one table these would run off the page.
+    requested = [label for label in ("2 log LR", "p", NAMES["loo"]) if label in cells]
+    tables = [cells.drop(columns=requested), *[cells[requested]] * bool(requested)]
+    return [Table.of(own, caption="A star marks each criterion's choice.") for own in tables]
 
 
 def _verdict(selection: Selection) -> list[Block]:
@@ -72,11 +75,11 @@ def _verdict(selection: Selection) -> list[Block]:
 
 
 def selection_text(selection: Selection) -> str:
-    return _as_text([_criteria(selection), *_verdict(selection)])
+    return _as_text([*_criteria(selection), *_verdict(selection)])
 
 
 def selection_fragment(selection: Selection) -> str:
-    return fragment([_criteria(selection), *_verdict(selection)])
+    return fragment([*_criteria(selection), *_verdict(selection)])
 
 
 def _figure(selection: Selection) -> Iterator[Picture]:
@@ -130,7 +133,7 @@ def write_selection(selection: Selection, folder: Path, title: str, command: str
     with drawing():
         sections = {
             "The choice": _verdict(selection),
-            "The candidates": [_criteria(selection), *attempted("The criteria", _figure, selection)],
+            "The candidates": [*_criteria(selection), *attempted("The criteria", _figure, selection)],
             "Definitions": [Items([*_DEFINITIONS.items(), *extra]), Text(run), *reproduced_by(command)],
         }
     files = {"table.csv": spreadsheet(selection.table)}

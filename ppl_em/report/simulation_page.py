@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppl_em.likelihood.quantities import scalar_labels
 from ppl_em.report.document import Block, Document, Picture, Table, Text, attempted, some_of
 from ppl_em.report.drawing import DATA, drawing, finished, panel, rows_panel
 from ppl_em.report.result_folder import reproduced_by, write_results
@@ -50,12 +49,9 @@ def _columns(table: pd.DataFrame, weights: str | None) -> Iterator[Picture]:
         )
 
 
-def _values(values: dict[str, Any]) -> Table:
-    rows = [
-        (label, f"{round(value, 12):.6g}")
-        for name, array in values.items()
-        for label, value in zip(scalar_labels(name, map(range, np.shape(array))), np.ravel(array), strict=True)
-    ]
+def _values(table: pd.DataFrame) -> Table:
+    values = np.concatenate([np.ravel(array) for array in table.attrs["values"].values()]).round(12)
+    rows = [(label, f"{value:.6g}") for label, value in zip(table.attrs["labels"], values, strict=True)]
     return Table(
         ["parameter", "value"], rows[:_MOST_VALUES], caption=some_of(_MOST_VALUES, len(rows), "values").strip()
     )
@@ -73,6 +69,6 @@ def write_simulation(table: pd.DataFrame, folder: Path, record: dict[str, Any], 
                 Table.of(cells, caption=some_of(len(first), len(table), "rows").strip()),
                 *attempted("The columns", _columns, table, record["weights"]),
             ],
-            "The parameters": [_values(record["values"]), *reproduced_by(command)],
+            "The parameters": [_values(table), *reproduced_by(command)],
         }
     return write_results(folder, Document(title, sections), {DATA_FILE: as_data(table)}, "simulation", record)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ppl_em.report.numbers import _written
+from ppl_em.report.numbers import written
 from ppl_em.studies.study_result import Study
 
 MEASURES = {"bias": "bias", "rmse": "RMSE", "coverage": "coverage", "width": "width"}
@@ -16,7 +16,7 @@ def with_errors(table: pd.DataFrame, name: str, error: str = "", percent: bool =
     for value, own in table[[name, error or f"{name}_mcse"]].to_numpy(float):
         size = own if own > 1e-9 * abs(value) else 0.1 * abs(value) if abs(value) > 0 else 10
         decimals = int(1 - np.floor(np.log10(size))) if np.isfinite(size) else 0
-        shown = [f"{100 * x:.1f}" if percent and np.isfinite(x) else _written(x, decimals) for x in (value, own)]
+        shown = [f"{100 * x:.1f}" if percent and np.isfinite(x) else written(x, decimals) for x in (value, own)]
         cells.append(shown[0] if np.isnan(value + own) else f"{shown[0]}{'%' * percent} ({shown[1]})")
     return cells
 

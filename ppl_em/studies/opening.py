@@ -44,4 +44,6 @@ def read_any(model: Any, data: Any, options: Mapping[str, Any] | None, weights: 
         return opened(model, table_for(model, data, options), weights, options)
     if data is not None or options or weights is not None:
         raise ModelError("A fit brings its own data, options and weights. To change them, pass the model instead.")
+    if not model.problem.in_memory:
+        raise ModelError("This needs all the data in memory, but the fit was made on partitions. Fit a sample instead.")
     return model.reading, model.source

@@ -180,10 +180,8 @@ def _add_ratio_tests(
     jobs: int | None,
     seed: int,
 ) -> Iterator[Remark]:
-    before, failures = (
-        {name: (place, last) for place, (last, name) in enumerate(pairwise(names)) if name in fits},
-        dict[Any, Exception](),
-    )
+    before = {name: (place, last) for place, (last, name) in enumerate(pairwise(names)) if name in fits}
+    failures: dict[Any, Exception] = {}
 
     def prepared(name: Any) -> RatioTest:
         place, last = before[name]
@@ -193,16 +191,14 @@ def _add_ratio_tests(
 
     tests = _each(before, "Preparing tests", failures, prepared)
     tasks, ratios = [(test, index) for test in tests.values() for index in range(count)], np.empty((len(tests), count))
-    for place, ratio in tracked(workers.results(tasks, jobs), "Bootstrap", len(tasks)):
+    for place, ratio in tracked(
+        workers.results(tasks, jobs, next(iter(fits.values())).source), "Bootstrap", len(tasks)
+    ):
         ratios.flat[place] = ratio
     for (name, test), own in zip(tests.items(), ratios, strict=True):
         rows[name] |= test.outcome(own)
         if failed := rows[name]["lrt_failed"]:
-            left = (
-                "too few are left for a p-value"
-                if count - failed < FEWEST_REPLICATES
-                else "its p-value is from the rest"
-            )
+            left = "too few are left" if count - failed < FEWEST_REPLICATES else "its p-value is from the rest"
             yield name, f"{failed} of the bootstrap test's {count} replicates failed, and {left}"
         if not test.is_verified:
             yield name, f"in the bootstrap test, {UNVERIFIED[0].lower()}{UNVERIFIED[1:-1]}"

@@ -16,7 +16,7 @@ from ppl_em.studies.design import Design, written
 from ppl_em.studies.latent_columns import with_latents
 from ppl_em.studies.opening import read_any
 from ppl_em.studies.template import OtherParameters, Template
-from ppl_em.studies.values import chosen_values, prior_values
+from ppl_em.studies.values import chosen_values, parameter_labels, prior_values
 
 
 def simulate(
@@ -50,7 +50,7 @@ def simulate(
 
     Returns
     -------
-    The table. Its `attrs` hold the parameter `values` by name.
+    The table. Its `attrs` hold the parameter `values` by name, and the `labels` of their elements.
 
     Raises
     ------
@@ -72,6 +72,7 @@ def simulate(
         warnings.warn(notice, DataWarning, stacklevel=2)
     table = with_frequencies(table if rows is None else table[rows].reset_index(drop=True), source)
     table.attrs = {"values": {p.name: flat[p.index].tolist() for p in reading.space.parameters}}
+    table.attrs["labels"] = parameter_labels(reading)
     return table
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.fit import SEED, check_count
+from ppl_em.analysis.source import Source
 from ppl_em.errors import ModelError
 from ppl_em.findings import listed
 from ppl_em.progress import stage, tracked
@@ -89,7 +90,7 @@ def study(
             journal.Journal(path, own.fingerprint() if path else {})
             for path, own in zip(paths, experiments, strict=True)
         ]
-        _complete(experiments, journals, replications, jobs)
+        _complete(experiments, journals, replications, jobs, source)
         records = [[own.records[index] for index in range(replications)] for own in journals]
         return summarise(experiments, records, template.unit, int(seed), source.notices if source else [])
 
@@ -124,7 +125,11 @@ def _named(methods: Any) -> Methods:
 
 
 def _complete(
-    experiments: list[Experiment], journals: list[journal.Journal], replications: int, jobs: int | None
+    experiments: list[Experiment],
+    journals: list[journal.Journal],
+    replications: int,
+    jobs: int | None,
+    source: Source | None,
 ) -> None:
     """Run what the journals lack. Replications that have the same data are fitted once."""
     waiting = []
@@ -142,7 +147,7 @@ def _complete(
     done = total - sum(len(indices) for *_, indices in waiting)
     with stage("Replications", total) as report:
         report(done)
-        for place, record in workers.results([(work, indices[0]) for work, _, indices in waiting], jobs):
+        for place, record in workers.results([(work, indices[0]) for work, _, indices in waiting], jobs, source):
             _, own, indices = waiting[place]
             own.add(indices, record)
             report(done := done + len(indices))

@@ -13,6 +13,7 @@ import cloudpickle
 import joblib
 
 from ppl_em.analysis.computing import computing
+from ppl_em.analysis.source import Source
 from ppl_em.progress import reporting_to
 
 # A callable that is pickled once, and the index to call it with.
@@ -31,7 +32,7 @@ def check_jobs(jobs: Any) -> None:
         raise ValueError(f"`jobs` must be a number of workers, -1 for one a core, or None, not {jobs!r}.")
 
 
-def results(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[int, Any]]:
+def results(tasks: Sequence[Task], jobs: int | None, source: Source | None) -> Iterator[tuple[int, Any]]:
     """Each task's place and its result, in any order.
 
     With no `jobs`, those of `joblib.parallel_config` are used or, failing that, one a core if the work repays them.
@@ -49,7 +50,7 @@ def results(tasks: Sequence[Task], jobs: int | None) -> Iterator[tuple[int, Any]
             each = spent / (done - 1)
             workers = cores if each * (len(tasks) - done) * (1 - 1 / cores) > _WORTH_SAVING else 1
     if done < len(tasks):
-        yield from _in_parallel(tasks, done, workers, each)
+        yield from _in_parallel(tasks, done, workers, each, source.pickled if source else cloudpickle.dumps)
 
 
 def _quietly(work: Callable[[int], Any], index: int) -> Any:
@@ -58,7 +59,9 @@ def _quietly(work: Callable[[int], Any], index: int) -> Any:
         return work(index)
 
 
-def _in_parallel(tasks: Sequence[Task], first: int, workers: int, each: float | None) -> Iterator[tuple[int, Any]]:
+def _in_parallel(
+    tasks: Sequence[Task], first: int, workers: int, each: float | None, dumps: Callable[[Any], bytes]
+) -> Iterator[tuple[int, Any]]:
     share = -(-(len(tasks) - first) // (workers * _BATCHES_PER_WORKER))
     length = max(1, min(share, _MOST_PER_BATCH, int(_BATCH_SECONDS / each) if each else _MOST_PER_BATCH // 10))
     by_work: dict[Callable[[int], Any], list[tuple[int, int]]] = {}
@@ -67,7 +70,7 @@ def _in_parallel(tasks: Sequence[Task], first: int, workers: int, each: float | 
     calls = []
     for work, own in by_work.items():
         # joblib's own pickler cannot take a PyMC model.
-        pickled = cloudpickle.dumps(work)
+        pickled = dumps(work)
         calls += [joblib.delayed(_batch)(pickled, own[at : at + length]) for at in range(0, len(own), length)]
     if joblib.parallel.get_active_backend()[0].supports_return_generator:
         batches = joblib.Parallel(workers, batch_size=1, return_as="generator_unordered")(calls)

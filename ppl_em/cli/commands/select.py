@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 @options.count("--draws", 1000, "The draws of each chain.", least=10)
 @options.count("--chains", 4, "The number of chains.")
 @jobs
+@options.scheduler
 @options.out("The folder for the report.  [default: reports/MODEL_selection]")
 @options.seed
 @options.as_json

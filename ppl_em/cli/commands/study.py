@@ -57,6 +57,7 @@ jobs = options.count("--jobs", None, "The number of workers.  [default: one a co
 @options.count("--chains", 4, "The number of chains.")
 @options.count("--bootstrap", 500, "The replicates of each bootstrap interval.", least=2)
 @jobs
+@options.scheduler
 @options.out(
     "The folder for the report, and for the journal that a rerun goes on from.  [default: reports/MODEL_study]"
 )
