@@ -66,7 +66,7 @@ def large() -> None:
         frame, begun = written(folder, 100, 1_000_000), time.perf_counter()
         fit = ppl_em.fit_em(mixture.model, data=frame, options=OPTIONS)
         print(
-            f"\n{fit.n_units:,.0f} rows, 3.2 GB, on two workers of 1.2 GB: {time.perf_counter() - begun:.0f} s, {fit}"
+            f"\n{fit.n_units:,.0f} rows, 3.2 GB, on two workers of 1.2 GB: {time.perf_counter() - begun:.0f} s, {fit!r}"
         )
         print(f"a pass takes {pass_time(fit, 2):.1f} s; means {fit.estimates['mu'].values[:, 0].round(4)}")
         np.testing.assert_allclose(fit.estimates["mu"].T, [[0, 2, 4]] * 4, atol=2e-3)

@@ -11,9 +11,15 @@ if TYPE_CHECKING:
     from ppl_em.analysis.em_fit import EMFit
     from ppl_em.analysis.fit import fit_em
     from ppl_em.analysis.posterior import MAPFit, fit_map, sample_posterior
+    from ppl_em.analysis.predict import predict
+    from ppl_em.analysis.saved import load
     from ppl_em.distributions.markov_chain import MarkovChain
     from ppl_em.distributions.merged import Merged
     from ppl_em.reader.reading import marginal_model
+    from ppl_em.studies.selection import select
+    from ppl_em.studies.simulation import simulate
+    from ppl_em.studies.study import study
+    from ppl_em.tables.reading import read_table
 
 # PyMC takes seconds to import, so each of these loads when it is first used.
 _HOMES = {
@@ -49,8 +55,14 @@ __all__ = [
     "compare",
     "fit_em",
     "fit_map",
+    "load",
     "marginal_model",
+    "predict",
+    "read_table",
     "sample_posterior",
+    "select",
+    "simulate",
+    "study",
 ]
 
 

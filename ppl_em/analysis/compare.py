@@ -58,10 +58,10 @@ class Comparison:
 
     @cached_property
     def latent(self) -> xr.Dataset:
-        """As `EMFit.latent`, along a dim `method`: at EM's estimate, and averaged over the posterior."""
+        """As `EMFit.latent`, along a dim `fit`: at EM's estimate, and averaged over the posterior."""
         with computing():
             averaged = averaged_expectations(self.em.reading, self.sampled.values)
-        return xr.concat([self.em.latent, averaged], pd.Index(["em", "posterior"], name="method"))
+        return xr.concat([self.em.latent, averaged], pd.Index(["em", "posterior"], name="fit"))
 
     def doubtful_units(self, most: int = 10) -> pd.DataFrame:
         """The units whose state probabilities differ most between EM and the posterior."""

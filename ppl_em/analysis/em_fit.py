@@ -373,6 +373,16 @@ class EMFit:
         with computing():
             return explanation(self.reading, self.search.engine.m_step, self.swaps, self.exact_swaps)
 
+    def __str__(self) -> str:
+        from ppl_em.report.display import fit_text
+
+        return fit_text(self)
+
+    def _repr_html_(self) -> str:
+        from ppl_em.report.display import fit_html
+
+        return fit_html(self)
+
     def __repr__(self) -> str:
         return (
             f"<EMFit: log likelihood {self.loglik:.6f}, {self.n_parameters} parameters, {self.status} after "

@@ -47,6 +47,16 @@ class MAPFit:
     log_posterior: float
     values: np.ndarray
 
+    def __str__(self) -> str:
+        from ppl_em.report.display import fit_text
+
+        return fit_text(self)
+
+    def _repr_html_(self) -> str:
+        from ppl_em.report.display import fit_html
+
+        return fit_html(self)
+
 
 @dataclass(frozen=True)
 class Posterior:

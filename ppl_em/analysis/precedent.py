@@ -4,7 +4,6 @@ A model function is a black box. So the other rows are put after the rows in han
 rows in hand must score exactly as they did alone. Their units are then dropped.
 """
 
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -21,7 +20,7 @@ from ppl_em.findings import listed
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.problem import Problem
-from ppl_em.reader.arrays_held import fingerprint, rescaled
+from ppl_em.reader.arrays_held import rescaled
 from ppl_em.reader.reading import Reading
 from ppl_em.reader.variables import sort_variables
 from ppl_em.tables.grid import tidy
@@ -37,24 +36,6 @@ class Extension(NamedTuple):
     problem: Problem
     notices: list[str]
     was_rescaled: bool
-
-
-def _quietly(source: Source, rows: pd.DataFrame) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return source.build(rows)[0]
-
-
-def used_columns(source: Source) -> list[Any]:
-    """The columns without which the function gives another model, or none."""
-    model, table = _quietly(source, source.table), source.table
-    named = {*model.named_vars, *(str(label) for labels in model.coords.values() for label in labels or ())}
-    same = fingerprint(model)
-    for name in source.table.columns:
-        if not any(other == str(name) or other.endswith(f"_{name}") for other in named):
-            with suppress(Exception):
-                if fingerprint(_quietly(source, table.drop(columns=name))) == same:
-                    table = table.drop(columns=name)
-    return list(table.columns)
 
 
 def _off_centre(reading: Reading) -> np.ndarray:
@@ -96,7 +77,7 @@ class Precedent:
 
     def __init__(self, source: Source, values: np.ndarray | None = None) -> None:
         """The checks are made at these parameter `values`, or else at some near the prior's centre."""
-        self.source = replace(source, table=source.table[used_columns(source)], frame=None)
+        self.source = replace(source, table=source.table[source.used_columns], frame=None)
         self.reading = self._read(self.source.table)
         self.values = _off_centre(self.reading) if values is None else values
         if len(self.values) != self.reading.space.size:
@@ -119,7 +100,7 @@ class Precedent:
         self.reading = self._read(self.source.table)
 
     def _read(self, rows: pd.DataFrame) -> Reading:
-        return Reading(sort_variables(_quietly(self.source, rows)))
+        return Reading(sort_variables(self.source.quietly(rows)))
 
     @property
     def is_chain(self) -> bool:

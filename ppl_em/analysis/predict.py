@@ -1,10 +1,10 @@
 """Apply a fit to rows: its own, or new ones."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ppl_em import columns
@@ -14,7 +14,9 @@ from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.latent import thinned
 from ppl_em.analysis.precedent import Precedent
 from ppl_em.analysis.prediction import by_row, by_unit
-from ppl_em.analysis.source import is_partitioned
+from ppl_em.analysis.saved import SavedComparison, load
+from ppl_em.analysis.saved_source import restored_source, total_density
+from ppl_em.analysis.source import Source, is_partitioned
 from ppl_em.errors import ModelError
 
 
@@ -38,6 +40,7 @@ def predict(
     keep
         Columns of the data to put first; by default, the identifiers.
     """
+    result = load(result) if isinstance(result, str | PathLike) else result
     fit = result.em if isinstance(result, Comparison) else result
     draws = result.sampled.values if isinstance(result, Comparison) else None
     if not isinstance(fit, EMFit):
@@ -45,13 +48,15 @@ def predict(
     if not fit.converged:
         raise ModelError(f"There are no predictions, because EM did not converge: {fit.status}.")
     with computing():
-        if fit.source is None:
-            if data is not None:
-                raise ModelError("To predict other rows, fit a model function with `data=`, and not a finished model.")
+        if isinstance(result, SavedComparison):
+            source, precedent = _restored(result, model)
+        elif fit.source is not None:
+            source, precedent = fit.source, Precedent(fit.source, fit.values)
+        elif data is None:
             problem = fit.reading.problem
             return by_unit(fit.reading, problem, fit.values, None if draws is None else thinned(draws, problem.cost))
-        source = fit.source if model is None else replace(fit.source, function=model)
-        precedent = Precedent(source, fit.values)
+        else:
+            raise ModelError("To predict other rows, fit a model function with `data=`, and not a finished model.")
         rows = next(table for table in (data, source.frame, source.table) if table is not None)
         draws = None if draws is None else thinned(draws, precedent.reading.problem.cost)
         if is_partitioned(rows):
@@ -59,6 +64,19 @@ def predict(
 
             return by_partition(precedent, rows, draws, _kept(precedent, leading_rows(rows), keep))
         return pd.concat([rows[_kept(precedent, rows, keep)], by_row(precedent, rows, draws)], axis=1)
+
+
+def _restored(saved: SavedComparison, function: Callable[..., Any] | None) -> tuple[Source, Precedent]:
+    if saved.source is None:
+        raise ModelError(
+            "These results hold no rows to predict with: they are of a table of counts, or of a finished model and "
+            "not of a function with `data=`. See `latent`."
+        )
+    source = restored_source(*saved.source, function)
+    precedent = Precedent(source, saved.em.values)
+    if not np.isclose(total_density(precedent.reading.problem, precedent.values), saved.source[0]["density"], 1e-9):
+        raise ModelError("The model function does not give the saved log likelihood, so it is not the one fitted.")
+    return source, precedent
 
 
 def _kept(precedent: Precedent, rows: pd.DataFrame, keep: str | Sequence[str] | None) -> list[Any]:

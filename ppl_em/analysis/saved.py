@@ -27,6 +27,7 @@ from ppl_em.analysis.folder import whole_results
 from ppl_em.analysis.netcdf import as_netcdf, from_netcdf
 from ppl_em.analysis.posterior import MAPFit, Posterior
 from ppl_em.analysis.records import as_json, comparison_record
+from ppl_em.analysis.saved_source import ROWS, stored_source
 from ppl_em.bayes.convergence import Convergence
 from ppl_em.errors import DataError, DataWarning, ModelError
 from ppl_em.findings import Finding, listed
@@ -69,7 +70,7 @@ class SavedFit(EMFit):
     def __init__(self, stored: dict[str, Any], latent: xr.Dataset) -> None:
         self._stored, goodness = stored, stored["goodness_of_fit"]
         self.__dict__ |= {name: stored[name] for name in _FIT_VALUES} | {
-            "latent": latent.isel(method=0, drop=True, missing_dims="ignore"),
+            "latent": latent.isel(fit=0, drop=True, missing_dims="ignore"),
             "identifiability": Identifiability(**stored["identifiability"]),
             "goodness_of_fit": goodness and GoodnessOfFit(**goodness),
             "findings": [Finding(**finding) for finding in stored["findings"]],
@@ -105,6 +106,7 @@ class SavedComparison(Comparison):
 
     pieces: dict[str, bytes] = field(default_factory=dict)
     report: dict[str, Any] = field(default_factory=dict)
+    source: tuple[dict[str, Any], bytes] | None = None
     saved_latent: xr.Dataset = field(default_factory=xr.Dataset)
 
     @cached_property
@@ -121,18 +123,23 @@ class SavedComparison(Comparison):
 
 def result_files(comparison: Comparison, report: dict[str, Any]) -> dict[str, bytes]:
     """All that `load` reads. Pieces that a loaded comparison came with are passed on, known to us or not."""
-    pieces = (comparison.pieces if isinstance(comparison, SavedComparison) else {}) | pieces_of(comparison, report)
+    with computing():
+        source = comparison.source if isinstance(comparison, SavedComparison) else stored_source(comparison.em)
+    pieces = (comparison.pieces if isinstance(comparison, SavedComparison) else {}) | pieces_of(
+        comparison, report, source
+    )
     record = {
         "format": FORMAT,
         "kind": "comparison",
         "ppl_em": metadata.version("ppl-em"),
         **comparison_record(comparison),
+        "model": source and source[0]["model"],
         "pieces": {name: hashlib.sha256(contents).hexdigest() for name, contents in pieces.items()},
     }
     return {RESULT: f"{as_json(record)}\n".encode(), **pieces}
 
 
-def pieces_of(comparison: Comparison, report: dict[str, Any]) -> dict[str, bytes]:
+def pieces_of(comparison: Comparison, report: dict[str, Any], source: Any) -> dict[str, bytes]:
     draws, originals = as_netcdf(comparison.posterior)
     sampled, seed = comparison.sampled, comparison.seed
     stored = {
@@ -150,8 +157,9 @@ def pieces_of(comparison: Comparison, report: dict[str, Any]) -> dict[str, bytes
         "sampled_values": sampled.values,
         "posterior": originals,
         "report": report,
+        "source": source and source[0],
     }
-    return {DRAWS: draws, ARCHIVE: packed(stored)}
+    return {DRAWS: draws, ARCHIVE: packed(stored)} | ({ROWS: source[1]} if source else {})
 
 
 def _stored_fit(fit: EMFit) -> dict[str, Any]:
@@ -236,5 +244,6 @@ def _restored(pieces: dict[str, bytes]) -> Comparison:
         sampled=Posterior(tree, values, draws, Convergence(**stored["convergence"]), findings, stored["modes"]),
         pieces=pieces,
         report=stored["report"],
+        source=stored["source"] and (stored["source"], pieces[ROWS]),
         saved_latent=stored["latent"],
     )

@@ -3,9 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import cloudpickle
@@ -17,8 +17,9 @@ from pymc.exceptions import ImputationWarning
 from ppl_em import columns
 from ppl_em.distributions.markov_chain import MarkovChainRV
 from ppl_em.errors import DataError, DataWarning, ModelError, WeightsMismatch
+from ppl_em.reader.arrays_held import fingerprint
 from ppl_em.reader.reading import Reading, read
-from ppl_em.tables.rows import renumbered
+from ppl_em.tables.rows import named, renumbered, row_numbers
 
 _MOST_REPEATED = 10_000_000
 
@@ -55,6 +56,29 @@ class Source:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
             return cloudpickle.dumps(work)
+
+    @cached_property
+    def used_columns(self) -> list[Any]:
+        """Those without which the function gives another model, or none."""
+        model, names = self.quietly(self.table), list(self.table.columns)
+        words = {*model.named_vars, *(str(label) for labels in model.coords.values() for label in labels or ())}
+        doubtful = [name for name in names if not any(own == name or own.endswith(f"_{name}") for own in words)]
+        same = fingerprint(model) if doubtful else ""
+        for dropped in [doubtful, *([name] for name in doubtful if len(doubtful) > 1)]:
+            fewer = [name for name in names if name not in dropped]
+            # The function is the user's, and may fail in any way without a column that it needs.
+            with suppress(Exception):
+                names = (
+                    fewer
+                    if 0 < len(fewer) < len(names) and fingerprint(self.quietly(self.table[fewer])) == same
+                    else names
+                )
+        return names
+
+    def quietly(self, rows: pd.DataFrame) -> Any:
+        """The model on any rows, with nothing said."""
+        with warnings.catch_warnings(action="ignore"):
+            return self.build(rows)[0]
 
     def build(self, rows: pd.DataFrame) -> tuple[Any, list[str]]:
         """The model on any rows, and its notices."""
@@ -117,6 +141,8 @@ def _on_table(source: Source, weights: Any) -> tuple[Reading, Source]:
     if weights is None and len(rows) < len(table) and _has_chain(model):
         # An empty row is nothing, except in a series, where it is a gap.
         rows, (model, notices) = table, source.build(table)
+    elif len(rows) < len(table):
+        notices.append(f"Empty rows are left out: {named(row_numbers(table)[~filled])}.")
     try:
         reading = read(model, weights)
     except WeightsMismatch:

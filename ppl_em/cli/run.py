@@ -107,12 +107,16 @@ class Run:
             if name in own
         }
 
+    def function(self, model: ModelFile | None = None) -> Callable[..., Any]:
+        model = model or self.model
+        return update_wrapper(partial(_build, model.module.model, model.path), model.module.model)
+
     def inputs(self, model: ModelFile | None = None, lazily: bool = False) -> dict[str, Any]:
         """The keywords that `fit_em` and its like take: `model`, `data`, `options`, `weights` and `seed`."""
         is_lazy = lazily and self.scheduler is not None and self.data is not None and self.values is None
         model, table = model or self.model, self.read(str(self.data), lazily) if is_lazy else self.table
         return {
-            "model": update_wrapper(partial(_build, model.module.model, model.path), model.module.model),
+            "model": self.function(model),
             "data": table,
             "options": self._options(model, partial(columns.has, table)),
             "weights": self.weights,

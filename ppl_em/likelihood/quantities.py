@@ -32,7 +32,9 @@ class Labelling:
             labels = self._coords.get(dim or "")
             fits = labels is not None and len(labels) == length
             # xarray cannot hold one dim twice.
-            own = dim if dim and dim not in axes and (fits or labels is None) else f"{name}_dim_{axis}"
+            own = (
+                dim.replace("/", "_") if dim and dim not in axes and (fits or labels is None) else f"{name}_dim_{axis}"
+            )
             axes[own] = list(labels if fits else range(length))  # type: ignore[arg-type]
         return axes
 

@@ -1,15 +1,11 @@
 """The model: its equations, its diagram, the size of its data, and what was left out."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ppl_em.analysis.em_fit import EMFit
-from ppl_em.analysis.source import Source
 from ppl_em.findings import listed
-from ppl_em.reader.arrays_held import fingerprint
 from ppl_em.reader.equations import statements
 from ppl_em.report.diagram import diagram, shape_text
 from ppl_em.report.document import Block, Equations, Items, Text, some_of
@@ -62,7 +58,7 @@ def _omissions(fit: EMFit) -> Iterator[tuple[str, str]]:
     variables, frequencies = fit.reading.variables, fit.reading.frequencies
     if fit.source is not None:
         yield from (("Notice.", notice) for notice in fit.source.notices)
-        if unused := unused_columns(fit.source, variables.model):
+        if unused := [name for name in fit.source.table.columns if name not in fit.source.used_columns]:
             yield "Columns.", f"The model does not use {listed(list(map(str, unused)), 20)}."
     observed = {site.name for site in variables.observations}
     gaps = [
@@ -77,32 +73,6 @@ def _omissions(fit: EMFit) -> Iterator[tuple[str, str]]:
         )
     if frequencies is not None and (zeros := int(np.sum(frequencies == 0))):
         yield "Zero weights.", f"{zeros:,} of {len(frequencies):,} rows have a weight of zero, so they do not count."
-
-
-def unused_columns(source: Source, model: Any) -> list[Any]:
-    """Those that the function never asks for by name, provided that it builds the same model without them."""
-    asked: set[Any] = set()
-
-    class Watched(pd.DataFrame):
-        @property
-        def _constructor(self) -> Any:
-            return Watched
-
-        def __getitem__(self, key: Any) -> Any:
-            if isinstance(key, list | str | int):
-                asked.update(key if isinstance(key, list) else [key])
-            return super().__getitem__(key)
-
-    if len(source.table.columns) < 2:
-        return []
-    try:
-        source.build(Watched(source.table))
-        unasked = [column for column in source.table.columns if column not in asked]
-        is_same = unasked and fingerprint(source.build(source.table.drop(columns=unasked))[0]) == fingerprint(model)
-        return unasked if is_same else []
-    except Exception:
-        # The function is the user's, and may fail in any way without a column that it needs.
-        return []
 
 
 def derivation(fit: EMFit) -> Iterator[Block]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from ppl_em.analysis.compare import Comparison
 from ppl_em.analysis.folder import check_folder, write_folder
 from ppl_em.analysis.saved import ARCHIVE, DRAWS, RESULT, SavedComparison, result_files
+from ppl_em.analysis.saved_source import ROWS
 from ppl_em.report.document import Document
 from ppl_em.report.page import report_files
 from ppl_em.report.sections import COMMAND, comparison_document
@@ -14,7 +15,7 @@ from ppl_em.report.tables import as_csv, as_latex
 
 def check_destination(folder: Path) -> None:
     """Refuse, before any work, a folder in which saving would overwrite a file of the user's."""
-    check_folder(folder, ["report.html", "report.md", "table.csv", "table.tex", RESULT, DRAWS, ARCHIVE])
+    check_folder(folder, ["report.html", "report.md", "table.csv", "table.tex", RESULT, DRAWS, ARCHIVE, ROWS])
 
 
 def document_of(comparison: Comparison, title: str = "", command: str = "") -> Document:

@@ -1,5 +1,8 @@
 """Predictions against densities written out in SciPy."""
 
+import json
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -9,6 +12,7 @@ from ppl_em.models import four_outcomes, hidden_markov, latent_class, raters, re
 from scipy import stats
 
 import ppl_em
+from ppl_em.cli.main import main
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +28,7 @@ def test_the_fitted_rows_get_the_fits_own_probabilities(survey):
     table = ppl_em.predict(comparison)
     assert table["id"].equals(data["id"]) and table["log_density"].sum() == pytest.approx(comparison.em.loglik)
     for prefix, method in (("", "em"), ("posterior_", "posterior")):
-        own = comparison.latent["z"].sel({"method": method})
+        own = comparison.latent["z"].sel(fit=method)
         assert_allclose(table[[f"{prefix}probability_0", f"{prefix}probability_1"]], own, atol=1e-12)
         assert (table[f"{prefix}most_likely"] == own.argmax("z_state")).all()
 
@@ -117,3 +121,29 @@ def test_a_finished_model_predicts_its_own_units_and_counts_have_no_rows():
         ppl_em.predict(fit, hidden_markov.example())
     with pytest.raises(ppl_em.ModelError, match="table of counts"):
         ppl_em.predict(ppl_em.fit_em(four_outcomes.model, data=four_outcomes.example()))
+
+
+def test_a_saved_result_predicts_and_holds_no_unused_column(survey, tmp_path, capsys):
+    data, comparison = survey
+    comparison.save(tmp_path / "saved")
+    assert pd.read_parquet(tmp_path / "saved" / "rows.parquet").shape == (600, 5)
+    ppl_em.load(tmp_path / "saved").save(tmp_path / "again")
+    pd.testing.assert_frame_equal(ppl_em.predict(tmp_path / "again", data[:7]), ppl_em.predict(comparison, data[:7]))
+    data[:7].assign(id=[f"=1+{n}" for n in range(7)]).to_csv(tmp_path / "new.csv", index=False)
+    assert main(f"predict {tmp_path}/saved --data {tmp_path}/new.csv --json --out {tmp_path}/out".split()) == 0
+    rows = pd.DataFrame(json.loads(capsys.readouterr().out)["predictions"])
+    assert_allclose(rows["posterior_log_density"], ppl_em.predict(comparison)["posterior_log_density"][:7])
+    assert pd.read_csv(tmp_path / "out" / "predictions.csv")["id"][0] == "'=1+0"
+    assert "Rows in each state" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_saved_model_of_ones_own_must_be_named_and_be_the_same(tmp_path):
+    data = regression_mixture.example()
+    comparison = ppl_em.compare(lines, data=data, options={"scaling": np.sqrt}, draws=50)
+    comparison.save(tmp_path)
+    with pytest.raises(ppl_em.ModelError, match="no code is run from a folder"):
+        ppl_em.predict(tmp_path, data)
+    with pytest.raises(ppl_em.ModelError, match="saved log likelihood"):
+        ppl_em.predict(tmp_path, data, model=partial(lines, scaling=np.log1p))
+    table = ppl_em.predict(tmp_path, model=partial(lines, scaling=np.sqrt))
+    assert table["log_density"].sum() == pytest.approx(comparison.em.loglik)

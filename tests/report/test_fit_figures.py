@@ -53,7 +53,7 @@ def fitted(name):
 
 def pictures(fit):
     # The pictures need no draws, so EM's states stand in for the posterior's.
-    comparison = SimpleNamespace(em=fit, latent=xr.concat([fit.latent] * 2, "method"))
+    comparison = SimpleNamespace(em=fit, latent=xr.concat([fit.latent] * 2, "fit"))
     with drawing(), computing():
         return list(fit_pictures(comparison))
 
@@ -107,4 +107,4 @@ def test_a_column_that_is_used_without_its_name_is_not_called_unused():
 
     table = pd.DataFrame({"a": idioms.clusters(60, np.random.default_rng(0)), "b": 1.0})
     fit = ppl_em.fit_em(model, data=table, starts=2)
-    assert model_section.unused_columns(fit.source, fit.reading.variables.model) == []
+    assert fit.source.used_columns == list(fit.source.table.columns)

@@ -72,7 +72,7 @@ def test_format_1_still_opens(tmp_path):
     assert float(loaded.em.estimates["theta"]) == pytest.approx(0.373525754058374)
     assert float(loaded.posterior["posterior"]["theta"].mean()) == pytest.approx(record["table"]["theta"]["mean"])
     assert loaded.em.goodness_of_fit.pearson == pytest.approx(77.3128, abs=1e-4)
-    assert loaded.latent["z"].dims == ("method", "z_dim_0") and "Poor fit." in str(loaded)
+    assert loaded.latent["z"].dims == ("fit", "z_dim_0") and "Poor fit." in str(loaded)
     assert "Observed and expected counts" in loaded.save(tmp_path).read_text(encoding="utf-8")
 
 

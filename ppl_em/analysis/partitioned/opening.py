@@ -67,8 +67,8 @@ def _without_identifiers(whole: Source, sample: pd.DataFrame, weights: Any) -> t
     """A run of row numbers is not one in a sample, so identifiers are looked for in the leading rows."""
     kept, notices = [name for name in sample.columns if name != weights], []
     for name in columns.identifiers(leading_rows(whole.table)[kept]):
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            whole.build(sample[kept].drop(columns=name))
+        with suppress(Exception):
+            whole.quietly(sample[kept].drop(columns=name))
             kept.remove(name)
             notices.append(f"The column `{name}` is left out: it is an identifier.")
     return kept, notices

@@ -2,7 +2,7 @@
 
 import click
 
-from ppl_em.cli.commands import compare, fit, listing, select, simulate, study
+from ppl_em.cli.commands import compare, fit, listing, predict, select, simulate, study
 from ppl_em.cli.model_command import examples
 
 
@@ -11,6 +11,7 @@ from ppl_em.cli.model_command import examples
         listing.command,
         fit.command,
         compare.command,
+        predict.command,
         select.command,
         simulate.command,
         study.command,

@@ -34,13 +34,15 @@ def command(run: "Run", draws: int, chains: int) -> None:
     from ppl_em.analysis import records
     from ppl_em.analysis.compare import compare
     from ppl_em.cli import output
+    from ppl_em.report.saving import check_destination
 
     inputs, folder = run.inputs(lazily=True), run.out or Path("reports", run.model.name)
     # A folder that cannot be made should fail before the work, not after it.
     folder.mkdir(parents=True, exist_ok=True)
+    check_destination(folder)
     comparison = compare(**inputs, draws=draws, chains=chains)
     # Saved before anything is printed, so that a closed pipe does not cost the report.
-    report = comparison.save(folder, title=run.model.name)
+    report = comparison.save(folder, title=run.model.name, command=run.command_line)
     if run.as_json:
         print(records.as_json(records.comparison_record(comparison) | {"report": str(report)}))
     else:
