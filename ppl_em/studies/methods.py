@@ -173,9 +173,9 @@ class Trial:
                 f"the lower bounds and the upper bounds. It returned {type(returned).__name__}."
             )
         try:
-            return np.array([laid_out(self._reading.quantities, part, name) for part in parts])
+            return np.array([laid_out(self._reading.quantities, part, f"The result of `{name}`") for part in parts])
         except ModelError as error:
-            raise BadReturn(f"The result of {error}") from error
+            raise BadReturn(str(error)) from error
 
 
 def _check_converged(fit: EMFit) -> None:

@@ -110,7 +110,12 @@ def select(
         [(rows | causes)[name] for name in candidates],
         pd.Index(list(candidates), name=option or "model", tupleize_cols=False),
     )
-    return tabulated(table, fits, notes, {"option": option, "n": min(sizes), "lrt": int(lrt), "seed": int(seed)})
+    return tabulated(
+        table,
+        fits,
+        notes,
+        {"option": option, "n": size if (size := min(sizes)) % 1 else int(size), "lrt": int(lrt), "seed": int(seed)},
+    )
 
 
 def _candidates(model: Any, over: Any, options: dict[str, Any]) -> tuple[str | None, dict[Any, Candidate]]:

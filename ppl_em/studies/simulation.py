@@ -63,7 +63,7 @@ def simulate(
     with computing(), stage("Simulating"):
         reading, source = read_any(model, data, options, weights)
         from_prior = isinstance(values, str) and values == "prior"
-        flat = prior_values(reading, for_prior) if from_prior else chosen_values(model, reading, values, "values")
+        flat = prior_values(reading, for_prior) if from_prior else chosen_values(model, reading, values)
         design, rows, notices = _design(Template(reading, source), size)
         draw = design.draw(flat, for_data)
         writer, relabelled = design.writer_for(draw, flat)

@@ -79,7 +79,7 @@ def study(
     )
     with computing():
         reading, source = read_any(model, data, options, weights)
-        values, template = chosen_values(model, reading, truth, "truth"), Template(reading, source)
+        values, template = chosen_values(model, reading, truth), Template(reading, source)
         wanted = _sizes(template.size if sizes is None else sizes)
         experiments = [
             Experiment(template.design(size), size, values, named, settings, int(seed))

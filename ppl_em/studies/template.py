@@ -55,21 +55,19 @@ class Template:
         """The table, less the rows that the model leaves out. Those would carry real outcomes into simulated data."""
         table, outcomes = self._given.table, self._given.outcomes
         assert table is not None and self.source is not None
-        if self._given.is_counts or all(np.prod(shape) % len(table) == 0 for shape in outcomes.shapes):
+        if self._given.is_counts or all(shape[:1] == (len(table),) for shape in outcomes.shapes):
             return table
         cells = self._given.cells()
         if cells is not None:
             linked = np.isin(np.arange(len(table)), cells.rows)
-            empty = table[[link.column for link in cells.links]].isna().all(axis=1).to_numpy()
+            columns = [link.column for link in cells.links]
+            gaps = (table[columns].isna().all(axis=1) & table.drop(columns=columns).notna().all(axis=1)).to_numpy()
             # A row with no outcome counts if the model keeps it, as a chain does a gap.
-            for kept in (
-                linked,
-                linked | (empty & table.drop(columns=[k.column for k in cells.links]).notna().all(axis=1)),
-            ):
+            for kept in (linked, linked | gaps):
                 with suppress(Unwritable):
                     seen = Outcomes(rebuilt(self.source, table[kept]))
                     if seen.shapes == outcomes.shapes and np.array_equal(seen.values, outcomes.values):
-                        return table[kept].reset_index(drop=True)
+                        return table if kept.all() else table[kept].reset_index(drop=True)
         return table
 
     def _is_identifier(self, table: pd.DataFrame, column: Any) -> bool:

@@ -19,27 +19,27 @@ _PRIOR_TRIES = 20_000
 _POTENTIAL_CHECKS = 20
 
 
-def chosen_values(model: Any, reading: Reading, given: Any, argument: str) -> np.ndarray:
+def chosen_values(model: Any, reading: Reading, given: Any) -> np.ndarray:
     """Flat values from a mapping or a fit; with neither, the estimate from the model's own data."""
     if given is None:
         given = model if isinstance(model, EMFit) else run_em(reading, "likelihood", np.random.default_rng(SEED), [])
     if isinstance(given, EMFit):
         if not given.converged:
-            raise ModelError(f"There is no estimate to simulate at: EM {given.status}. Give `{argument}` instead.")
-        _check_same_labels(reading, given.reading, argument)
+            raise ModelError(f"There is no estimate to simulate at: EM {given.status}. Give the true values instead.")
+        _check_same_labels(reading, given.reading)
         given = given.reading.quantities.split(given.reading.quantities.program(given.values))
     if not isinstance(given, Mapping):
-        raise ModelError(f"`{argument}` must be a fit, or a dict of values by parameter name, not {given!r}.")
-    flat, space = laid_out(reading.quantities, given, argument), reading.space
+        raise ModelError(f"The truth must be a fit, or a dict of values by parameter name, not {given!r}.")
+    flat, space = laid_out(reading.quantities, given, "The truth"), reading.space
     values = parameter_values(space, flat)
     if lacking := [p for p in space.parameters if np.isnan(values[p.index]).any()]:
         names = [f"`{p.name}`" + (f" of the shape {p.index.shape}" if p.index.ndim else "") for p in lacking]
-        raise ModelError(f"`{argument}` must give every parameter, and lacks {listed(names, 20)}.")
+        raise ModelError(f"The truth must give every parameter, and lacks {listed(names, 20)}.")
     # Two elements that are one value, as in a symmetric matrix, must agree.
     index = _places(space)
     if len(bad := np.union1d(_outside(space, values), index[~np.isclose(values[index], flat[: len(index)])])):
         raise ModelError(
-            f"`{argument}` puts `{space.names_of(bad)[0]}` outside its support or breaks its constraints. Give values "
+            f"The truth puts `{space.names_of(bad)[0]}` outside its support or breaks its constraints. Give values "
             "that it can take; probabilities must add up to one."
         )
     return np.where(space.boxed, space.clipped(values), space.at(space.to_coordinates(space.clipped(values))))
@@ -49,11 +49,11 @@ def parameter_labels(reading: Reading) -> list[str]:
     return reading.quantities.summarised.labels[: len(_places(reading.space))]
 
 
-def _check_same_labels(reading: Reading, other: Reading, argument: str) -> None:
+def _check_same_labels(reading: Reading, other: Reading) -> None:
     ours, theirs = parameter_labels(reading), parameter_labels(other)
     if ours != theirs:
         odd = next(iter(sorted(set(ours) ^ set(theirs))), "their order")
-        raise ModelError(f"The fit given as `{argument}` has other parameters than this model: they differ in {odd}.")
+        raise ModelError(f"The fit given as the truth has other parameters than this model: they differ in {odd}.")
 
 
 def _places(space: Space) -> np.ndarray:
@@ -74,14 +74,14 @@ def laid_out(quantities: Quantities, given: Mapping[Any, Any], what: str) -> np.
     places = listable.split(np.arange(len(flat))) | dict(zip(listable.labels, np.arange(len(flat)), strict=True))
     for name, value in given.items():
         if name not in places and name not in quantities.shapes:
-            raise ModelError(f"`{what}` names `{name}`, but the model has only {listed(list(listable.shapes), 20)}.")
+            raise ModelError(f"{what} names `{name}`, but the model has only {listed(list(listable.shapes), 20)}.")
         if name in places:
             place = np.asarray(places[name])
             try:
                 array = np.asarray(value, float)
                 flat[place] = array.reshape(place.shape) if array.shape == (place.size,) else array
             except (TypeError, ValueError) as error:
-                raise ModelError(f"`{what}` must give `{name}` as numbers of the shape {place.shape}.") from error
+                raise ModelError(f"{what} must give `{name}` as numbers of the shape {place.shape}.") from error
     return flat
 
 
