@@ -24,7 +24,7 @@ def comparison_html(comparison: Comparison) -> str:
 
 
 def comparison_text(comparison: Comparison) -> str:
-    return _as_text(_comparison_blocks(comparison))
+    return as_text(_comparison_blocks(comparison))
 
 
 def fit_html(fit: EMFit | MAPFit) -> str:
@@ -32,7 +32,7 @@ def fit_html(fit: EMFit | MAPFit) -> str:
 
 
 def fit_text(fit: EMFit | MAPFit) -> str:
-    return _as_text(_fit_blocks(fit))
+    return as_text(_fit_blocks(fit))
 
 
 def verdict_blocks(comparison: Comparison) -> list[Block]:
@@ -71,7 +71,7 @@ def _fit_blocks(fit: EMFit | MAPFit) -> list[Block]:
     ]
 
 
-def _as_text(blocks: Sequence[Block]) -> str:
+def as_text(blocks: Sequence[Block]) -> str:
     return "\n\n".join(paragraph for block in blocks for paragraph in _paragraphs(block) if paragraph)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ppl_em.report.display import _as_text
+from ppl_em.report.display import as_text
 from ppl_em.report.document import Block, Document, Items, Picture, Table, Text, attempted
 from ppl_em.report.drawing import MAP, colour_of, drawing, evenly, finished, panel, rows_panel
 from ppl_em.report.page import fragment
@@ -75,7 +75,7 @@ def _verdict(selection: Selection) -> list[Block]:
 
 
 def selection_text(selection: Selection) -> str:
-    return _as_text([*_criteria(selection), *_verdict(selection)])
+    return as_text([*_criteria(selection), *_verdict(selection)])
 
 
 def selection_fragment(selection: Selection) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ppl_em.findings import listed
 from ppl_em.report import study_figures, study_tables
-from ppl_em.report.display import _as_text
+from ppl_em.report.display import as_text
 from ppl_em.report.document import Block, Document, Items, Table, Text, attempted, some_of
 from ppl_em.report.drawing import drawing
 from ppl_em.report.page import fragment
@@ -44,7 +44,7 @@ def _brief(study: Study) -> list[Block]:
 
 
 def study_text(study: Study) -> str:
-    return _as_text(_brief(study))
+    return as_text(_brief(study))
 
 
 def study_fragment(study: Study) -> str:
