@@ -27,7 +27,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    return _compile(function)
+    # Left unsaid, the flags would be those of whichever kernel calls this one first.
+    return _compile(function, fastmath=False)
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:

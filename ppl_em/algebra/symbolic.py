@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,6 +54,15 @@ class Graph:
         self.context_size = where.stop
         nodes = self._plain(s.CONTEXT, np.arange(where.start, where.stop)[:, None])
         return Symbolic(self, nodes.reshape(shape)), where
+
+    @contextmanager
+    def fresh_context(self) -> Iterator[None]:
+        """Within this, contexts lie in a vector of their own."""
+        size, self.context_size = self.context_size, 0
+        try:
+            yield
+        finally:
+            self.context_size = size
 
     def lift(self, value: Operand) -> Symbolic:
         if isinstance(value, Symbolic):

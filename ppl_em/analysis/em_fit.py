@@ -37,9 +37,10 @@ from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
 from ppl_em.uncertainty.identifiability import Identifiability, left_by_nudge, structural
 from ppl_em.uncertainty.information import Errors, Information
 
-# Checking identifiability takes two small passes for each parameter, so larger models have a quicker check.
+# Checking identifiability takes two small passes for each parameter, so large problems have a quicker check.
 CHECKED_AT_ONCE = 100
 WEAK_FROM = 0.99
+SETTLING_PASSES = 150
 
 
 def _lazy[T](compute: Callable[[Any], T]) -> cached_property[T]:
@@ -80,10 +81,14 @@ class EMFit:
         self.source: Source | None = None
 
     @property
+    def is_small(self) -> bool:
+        """Whether the curvature costs so little that it is looked at unasked."""
+        return self.screening is self.problem and self.n_parameters <= CHECKED_AT_ONCE
+
+    @property
     def status(self) -> str:
         """A large model's curvature is looked at once its errors are asked for."""
-        is_small = self.screening is self.problem and self.n_parameters <= CHECKED_AT_ONCE
-        looked_at = self.search.best.status == Status.CONVERGED and (is_small or "information" in vars(self))
+        looked_at = self.search.best.status == Status.CONVERGED and (self.is_small or "information" in vars(self))
         return "stopped on a saddle" if looked_at and self._is_saddle else str(self.search.best.status)
 
     @_lazy
@@ -167,11 +172,23 @@ class EMFit:
     @_lazy
     def estimates(self) -> xr.Dataset:
         """The parameters and the derived quantities."""
-        if self.n_parameters > CHECKED_AT_ONCE and self.converged:
-            start, rng = self.in_order(self.search.best.path[0]), np.random.default_rng(self._seeds[1])
-            if len(loose := left_by_nudge(self.search.engine, self.values, start, rng)):
-                warnings.warn(unidentified(self.reading.quantities.labels_of(loose)), EstimateWarning, stacklevel=4)
+        self._warn_of_ridge()
         return labelled(self.reading.quantities, self.reading.quantities.program(self.values))
+
+    def _warn_of_ridge(self) -> None:
+        """For a fit that is not small. A sample can show that there is no ridge, but not that there is one."""
+        if self.is_small or not self.converged:
+            return
+        start, rng = self.in_order(self.search.best.path[0]), np.random.default_rng(self._seeds[1])
+        if self.screening.size < self.problem.size / 4:
+            on_sample = Climb(self._starts.engine, self.values)
+            on_sample.run(SETTLING_PASSES)
+            if on_sample.status == Status.CONVERGED and not len(
+                left_by_nudge(on_sample.engine, on_sample.values, start, rng)
+            ):
+                return
+        if len(loose := left_by_nudge(self.search.engine, self.values, start, rng)):
+            warnings.warn(unidentified(self.reading.quantities.labels_of(loose)), EstimateWarning, stacklevel=5)
 
     @_lazy
     def trace(self) -> xr.Dataset:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.em_findings import empty_states, ignored_potentials, unidentified
-from ppl_em.analysis.em_fit import CHECKED_AT_ONCE, EMFit
+from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.failures import check_possible, failure
 from ppl_em.analysis.source import opened
 from ppl_em.em.search import MAX_PASSES, engine_for, search, starts_for
@@ -82,7 +82,7 @@ def _reasons_not_to_use(fit: EMFit) -> Iterator[str]:
     """For scripts that never look at the findings."""
     if not fit.converged:
         yield f"EM did not converge: {fit.status}. The estimates may not be an optimum."
-    elif fit.n_parameters <= CHECKED_AT_ONCE and not fit.identifiability.identified:
+    elif fit.is_small and not fit.identifiability.identified:
         yield unidentified(fit.identifiability.undetermined)
     yield from (finding.message for check in (empty_states, ignored_potentials) for finding in check(fit))
 

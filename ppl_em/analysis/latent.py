@@ -1,6 +1,5 @@
 """What a fit says about the latent variables."""
 
-import operator
 from functools import reduce
 
 import numpy as np
@@ -21,16 +20,19 @@ def _array(reading: Reading, name: str, data: np.ndarray, states: np.ndarray | N
 
 
 def latent_expectations(reading: Reading, values: np.ndarray) -> xr.Dataset:
-    """State probabilities along a last axis or, for a split, expected counts."""
-    arrays = {}
-    for part, at in zip(reading.problem.parts, reading.problem.coefficients(values), strict=True):
+    """State probabilities along a last axis or, for a split, expected counts; averaged, if `values` has rows."""
+    arrays, problem, rows = {}, reading.problem, np.atleast_2d(values)
+    for index, part in enumerate(problem.parts):
+        points = (problem.coefficients(row)[index] for row in rows)
         if isinstance(part, Split) and part.latent:
-            arrays[part.latent] = _array(reading, part.latent, part.expected_counts(at))
-        joint = part.for_users(part.posterior(at)[1]) if part.latents else None
-        for latent in part.latents:
-            states = np.unique(latent.by_state)
-            marginal = np.tensordot(joint, latent.by_state[..., None] == states, axes=1)  # type: ignore[arg-type]
-            arrays[latent.name] = _array(reading, latent.name, latent.arranged(marginal), states)
+            counts = reduce(np.add, map(part.expected_counts, points))
+            arrays[part.latent] = _array(reading, part.latent, counts / len(rows))
+        elif part.latents:
+            joint = part.for_users(reduce(np.add, (part.posterior(at)[1] for at in points)) / len(rows))
+            for latent in part.latents:
+                states = np.unique(latent.by_state)
+                marginal = np.tensordot(joint, latent.by_state[..., None] == states, axes=1)
+                arrays[latent.name] = _array(reading, latent.name, latent.arranged(marginal), states)
     return xr.Dataset(arrays)
 
 
@@ -41,8 +43,7 @@ def thinned(draws: np.ndarray, cost: float) -> np.ndarray:
 
 
 def averaged_expectations(reading: Reading, draws: np.ndarray) -> xr.Dataset:
-    flat = thinned(draws, reading.problem.cost)
-    return reduce(operator.add, (latent_expectations(reading, values) for values in flat)) / len(flat)
+    return latent_expectations(reading, thinned(draws, reading.problem.cost))
 
 
 def disagreeing_units(latent: xr.Dataset) -> pd.DataFrame:

@@ -9,13 +9,14 @@ from ppl_em.likelihood.problem import Problem
 class Density:
     """Equal to the marginal model's `logp`, and ready with no compilation."""
 
-    def __init__(self, problem: Problem, unconstrained: Unconstrained) -> None:
+    def __init__(self, problem: Problem, unconstrained: Unconstrained, jacobian: bool = True) -> None:
+        self._jacobian = float(jacobian)
         self.problem, self.forward, self._backward = problem, unconstrained.forward, unconstrained.backward
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         outputs, tape = self._backward.run(position)
-        expectation, log_jacobian = self.problem.expect(outputs[:-1]), outputs[-1]
-        outputs[:-1], outputs[-1] = expectation.gradient, 1.0
+        expectation, log_jacobian = self.problem.expect(outputs[:-1]), outputs[-1] if self._jacobian else 0.0
+        outputs[:-1], outputs[-1] = expectation.gradient, self._jacobian
         return expectation.objective + log_jacobian, self._backward.pullback(tape, outputs, len(position))
 
     def values(self, positions: np.ndarray) -> np.ndarray:

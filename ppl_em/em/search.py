@@ -17,11 +17,16 @@ MAX_PASSES = 10_000
 FEWEST_STARTS, MOST_STARTS = 16, 240
 _FEWEST_WITH_NO_LATENT = 4
 _STARTS_PER_OPTIMUM = 30
+# Where starts take a while, a best that is reached this often ends the search sooner.
+_OFTEN = 4
 # No further starts are begun past this cost, a few seconds' work, once there are `FEWEST_STARTS`.
 _BUDGET = 3e9
 # Starts are screened to this squared distance, and ends closer than `SAME` in the objective are one optimum.
 _LOOSE, SAME = 1e-6, 1e-3
 _SCREENING_PASSES = 250
+# Where a pass costs more than this, every start gets a few, and the leaders alone get more.
+_COSTLY, _BRIEFEST = 3e5, 8
+_BURSTS_AHEAD, _WITHIN_REACH = 10, 20.0
 # With more distinct units than this, starts are screened on a sample.
 _LARGE, _SAMPLE = 12_000, 3000
 
@@ -67,15 +72,21 @@ def engine_for(problem: Problem, accelerate: bool = True) -> Engine:
 
 def starts_for(engine: Engine, centre: Callable[[], np.ndarray], rng: np.random.Generator) -> Starts:
     """Starts for a problem, drawn from a sample of its units if it has many."""
-    is_large = sum(part.units for part in engine.problem.parts) > _LARGE and not _grows_with_data(engine.problem)
-    if is_large or not engine.problem.in_memory:
-        engine = replace(engine, problem=engine.problem.sample(max(_SAMPLE, 15 * engine.problem.space.n_free), rng))
+    problem = engine.problem
+    values_a_unit = sum(f.values.size for part in problem.parts for f in part.factors if f.observed) / problem.size
+    size = max(_SAMPLE, int(45 * problem.space.n_free / max(values_a_unit, 3)))
+    is_large = sum(part.units for part in problem.parts) > max(_LARGE, 2 * size) and not _grows_with_data(problem)
+    if is_large or not problem.in_memory:
+        sample = problem.sample(size, rng)
+        shared = sample.shares_expressions(problem)
+        engine = replace(engine, problem=sample) if shared else engine_for(sample, engine.accelerate)
     return Starts(engine, centre, rng)
 
 
 def _grows_with_data(problem: Problem) -> bool:
     """Whether a sample could miss all the units that inform some parameter."""
-    return problem.space.n_free > _SAMPLE / 4
+    has_rare = any(len(part.design.sparse) or len(part.design.sparse_normals) for part in problem.parts)
+    return has_rare and problem.space.n_free > _SAMPLE / 4
 
 
 def search(engine: Engine, starts: Starts, given: list[np.ndarray], count: int | None, max_passes: int) -> Search:
@@ -110,12 +121,18 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
     if all(part.states == 1 for part in engine.problem.parts):
         count = 1 if count is None and not m_step.has_numerical else count
         fewest = FEWEST_STARTS if m_step.general.sum() > 2 else _FEWEST_WITH_NO_LATENT
+    cost = engine.problem.cost * (4 if m_step.has_numerical else 1)
+    brief = min(max(int(_BUDGET / 3 / FEWEST_STARTS / cost), _BRIEFEST), max_passes) if cost > _COSTLY else max_passes
     with stage("EM's starts", count) as report:
         while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work):
             ends.append(Climb(engine, starts.draw(len(ends))))
-            ends[-1].run(max_passes, _LOOSE)
-            work += ends[-1].passes * engine.problem.cost * (4 if engine.m_step.has_numerical else 1)
+            ends[-1].run(brief, _LOOSE)
+            work += ends[-1].passes * cost
             report(len(ends))
+        for leading, passes in ((4, min(4 * brief, max_passes)), (2, max_passes)) if brief < max_passes else ():
+            for end in sorted((end for end in ends if end.usable), key=lambda end: -end.objective)[:leading]:
+                if end.status == Status.OUT_OF_PASSES:
+                    end.run(passes, _LOOSE)
     return ends
 
 
@@ -124,6 +141,7 @@ def _wants_more(ends: list[Climb], work: float) -> bool:
     optima = by_optimum([end for end in ends if end.usable])
     reproduced = bool(optima) and len(optima[0]) >= 2
     enough = reproduced and len(ends) >= _STARTS_PER_OPTIMUM * (len(optima) - 1)
+    enough |= reproduced and len(optima[0]) >= max(_OFTEN, len(ends) / 8) and work > _BUDGET / 8
     return not enough and len(ends) < MOST_STARTS and work < _BUDGET
 
 
@@ -137,9 +155,18 @@ def _on_all_data(engine: Engine, screened: list[Climb], max_passes: int) -> list
     # An optimum of the sample falls short by about half a unit for each parameter, scaled up to all the data.
     margin = 2 * engine.problem.space.n_free * engine.problem.size / screened[0].engine.problem.size if screened else 0
     ahead = [run for run in runs if run.objective > runs[0].objective - margin or not optima][:3]
-    for run in ahead:
-        run.run(max_passes, _LOOSE)
+    for place, run in enumerate(ahead):
+        _chase(run, max((other.objective for other in ahead[:place] if other.usable), default=-np.inf), max_passes)
     return runs
+
+
+def _chase(run: Climb, leader: float, max_passes: int) -> None:
+    """Climb in bursts, for as long as their gains might lead to within reach of the leader."""
+    while run.status in (Status.RUNNING, Status.OUT_OF_PASSES) and run.passes < max_passes:
+        before = run.objective
+        run.run(min(run.passes + _BRIEFEST, max_passes) if leader > -np.inf else max_passes, _LOOSE)
+        if run.objective + _BURSTS_AHEAD * (run.objective - before) < leader - _WITHIN_REACH:
+            break
 
 
 def _polished(runs: list[Climb], max_passes: int) -> Climb:

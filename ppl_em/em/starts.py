@@ -17,7 +17,7 @@ from ppl_em.likelihood.families.gaussian import Gaussian
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.part import Part
 
-_MOST_FEATURES = 256
+_MANY_FEATURES, _MOST_FEATURES = 16, 256
 # Far out, the likelihood is too flat in a dispersion for a start ever to come back.
 _LARGEST_AT_START = 100.0
 
@@ -234,6 +234,9 @@ def _clustered(part: Part, features: np.ndarray, rng: np.random.Generator) -> np
     if not features.size or part.units < part.states:
         return _scattered(part, features, rng)
     weights = part.weights if len(part.weights) else np.ones(part.units)
+    if features.shape[1] > max(_MANY_FEATURES, 2 * part.states) and rng.random() < 0.7:
+        # The centres differ within the leading principal components, and the others only blur the distances.
+        features = features @ np.linalg.eigh((features.T * weights) @ features)[1][:, -part.states :]
     nearest, seeds = np.ones(part.units), list[int]()
     for _ in range(part.states):
         chances = np.cumsum(weights * (nearest + 1e-12))

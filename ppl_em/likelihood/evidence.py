@@ -4,108 +4,64 @@ Blocks are (states, units), so that every inner loop runs over units and vectori
 `expected` have a row for each state.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from ppl_em.compiled import kernel, vector_kernel
 from ppl_em.likelihood.design import Design
+from ppl_em.likelihood.lines import BLOCK, TILE, add_dots, add_form, add_lines, cross, empty_lines, less
 
-BLOCK = 512
 # Stands for a log density of minus infinity, so that a statistic of zero cancels it.
 IMPOSSIBLE = -1e200
-_LOG_2 = float(np.log(2.0))
-_EXP_SERIES = tuple(1 / np.cumprod(np.arange(1.0, 13.0))[::-1])
-
-
-@intrinsic
-def _as_float(typing: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(types.float64))
-
-    return types.float64(types.int64), generate
-
-
-@vector_kernel
-def exponentiate(block: np.ndarray, size: int, top: np.ndarray) -> None:
-    """Replace log evidence by its ratio to each unit's largest, which goes to `top`.
-
-    The library's `exp` takes one value at a time; this range reduction and series vectorise.
-    """
-    for i in range(size):
-        top[i] = block[0, i]
-    for state in range(1, len(block)):
-        for i in range(size):
-            top[i] = block[state, i] if block[state, i] > top[i] else top[i]
-    for state in range(len(block)):
-        for i in range(size):
-            x = block[state, i] - top[i]
-            bounded = x if x > -700.0 else -700.0
-            twos = np.floor(bounded * (1 / _LOG_2) + 0.5)
-            rest = bounded - twos * _LOG_2
-            series = 0.0
-            for coefficient in _EXP_SERIES:
-                series = (series + coefficient) * rest
-            ratio = (series + 1.0) * _as_float((np.int64(np.int32(twos)) + 1023) << 52)
-            block[state, i] = ratio if x > -700.0 else 0.0
-
-
-@vector_kernel
-def _add_lines(out: np.ndarray, lines: np.ndarray, begin: int, weights: np.ndarray) -> None:
-    """`out += weights @ lines[:len(weights), begin:]`, four lines to a loop."""
-    end, whole = begin + len(out), len(weights) - len(weights) % 4
-    for j in range(0, whole, 4):
-        a, b, c, d = lines[j, begin:end], lines[j + 1, begin:end], lines[j + 2, begin:end], lines[j + 3, begin:end]
-        wa, wb, wc, wd = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        for i in range(len(out)):
-            out[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
-    for j in range(whole, len(weights)):
-        a, wa = lines[j, begin:end], weights[j]
-        for i in range(len(out)):
-            out[i] += wa * a[i]
-
-
-@vector_kernel
-def _add_dots(out: np.ndarray, lines: np.ndarray, begin: int, weights: np.ndarray) -> None:
-    """`out += lines[:len(out), begin:] @ weights`, four lines to a loop."""
-    end, whole = begin + len(weights), len(out) - len(out) % 4
-    for j in range(0, whole, 4):
-        a, b, c, d = lines[j, begin:end], lines[j + 1, begin:end], lines[j + 2, begin:end], lines[j + 3, begin:end]
-        sa = sb = sc = sd = 0.0
-        for i in range(len(weights)):
-            sa += weights[i] * a[i]
-            sb += weights[i] * b[i]
-            sc += weights[i] * c[i]
-            sd += weights[i] * d[i]
-        out[j] += sa
-        out[j + 1] += sb
-        out[j + 2] += sc
-        out[j + 3] += sd
-    for j in range(whole, len(out)):
-        a, sa = lines[j, begin:end], 0.0
-        for i in range(len(weights)):
-            sa += weights[i] * a[i]
-        out[j] += sa
-
-
-@kernel
-def _residuals(out: np.ndarray, points: np.ndarray, begin: int, size: int, anchors: np.ndarray) -> None:
-    """Compiled with no reordering: the subtraction must come before any product."""
-    for j in range(len(anchors)):
-        line, anchor = points[j, begin : begin + size], anchors[j]
-        for i in range(size):
-            out[j, i] = line[i] - anchor
 
 
 @kernel
 def workspace(design: Design, units: int) -> np.ndarray:
-    """Lines for the residuals of the widest dense Normal, and one to spare."""
+    """Lines for the residuals of the widest dense Normal, in whole tiles, and a tile to spare."""
     widest = 0
     for normal in design.dense_normals:
         widest = max(widest, normal[0])
-    return np.empty((widest + 1, max(min(BLOCK, units), len(design.dense))))
+    return empty_lines(-(-widest // TILE) * TILE + TILE, max(min(BLOCK, units), len(design.dense)))
+
+
+@kernel
+def _residuals(work: np.ndarray, points: np.ndarray, begin: int, size: int, anchors: np.ndarray) -> None:
+    """The last tile is filled up with zeros."""
+    for j in range(len(anchors)):
+        line, anchor, out = points[j, begin : begin + size], anchors[j], work[j]
+        for i in range(size):
+            out[i] = line[i] - anchor
+    work[len(anchors) : -(-len(anchors) // TILE) * TILE, :size] = 0.0
+
+
+@vector_kernel
+def _add_quadratic(out: np.ndarray, residuals: np.ndarray, dimension: int, triangle: np.ndarray) -> None:
+    """`triangle` holds the coefficients of the products of residuals, packed by rows."""
+    tile = np.empty((TILE, TILE))
+    for top in range(0, dimension, TILE):
+        for side in range(0, top + 1, TILE):
+            for j in range(top, top + TILE):
+                for m in range(side, side + TILE):
+                    tile[j - top, m - side] = triangle[j * (j + 1) // 2 + m] if m <= j < dimension else 0.0
+            add_form(out, residuals[top:], residuals[side:], tile)
+
+
+@vector_kernel
+def _add_moments(moments: np.ndarray, work: np.ndarray, dimension: int, weights: np.ndarray) -> None:
+    """The weighted sums of the residuals, and then of their products, packed by rows."""
+    tile, weighted = np.empty((TILE, TILE)), work[-TILE:]
+    for top in range(0, dimension, TILE):
+        for j in range(top, top + TILE):
+            line, out, total = work[j], weighted[j - top], 0.0
+            for i in range(len(weights)):
+                out[i] = weights[i] * line[i]
+                total += out[i]
+            if j < dimension:
+                moments[j] += total
+        for side in range(0, top + 1, TILE):
+            cross(tile, weighted, work[side:], len(weights))
+            for j in range(top, min(top + TILE, dimension)):
+                for m in range(side, min(side + TILE, j + 1)):
+                    moments[dimension + j * (j + 1) // 2 + m] += tile[j - top, m - side]
 
 
 @vector_kernel
@@ -125,19 +81,15 @@ def fill_evidence(
             out[i] = level
         for j in range(len(design.dense)):
             spare[j] = eta[design.dense_columns[j]]
-        _add_lines(out, design.dense, begin, spare[: len(design.dense)])
+        add_lines(out, design.dense, begin, spare[: len(design.dense)])
         for dimension, column, anchor, line in design.dense_normals:
-            _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
-            column += 1 + dimension
-            for i in range(size):
-                out[i] += eta[column] * work[0, i] * work[0, i]
-            for j in range(1, dimension):
-                column += j
+            if dimension == 1:
+                points, centre, bend = design.dense_points[line, begin:], anchors[state, anchor], eta[column + 2]
                 for i in range(size):
-                    spare[i] = 0.0
-                _add_lines(spare[:size], work, np.int64(0), eta[column : column + j + 1])
-                for i in range(size):
-                    out[i] += spare[i] * work[j, i]
+                    out[i] += bend * less(points[i], centre) ** 2
+            else:
+                _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
+                _add_quadratic(out, work, dimension, eta[column + 1 + dimension :])
     _visit_sparse(design, natural, anchors, begin, size, block, np.bool_(False))
 
 
@@ -161,21 +113,22 @@ def add_expected(
         for j in range(len(design.shared)):
             out[design.shared_columns[j]] += design.shared[j] * total
         spare[: len(design.dense)] = 0.0
-        _add_dots(spare[: len(design.dense)], design.dense, begin, weights)
+        add_dots(spare[: len(design.dense)], design.dense, begin, weights)
         for j in range(len(design.dense)):
             out[design.dense_columns[j]] += spare[j]
         for dimension, column, anchor, line in design.dense_normals:
-            _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
             out[column] += total
-            square = column + 1 + dimension
-            for j in range(dimension):
-                moment = 0.0
+            if dimension == 1:
+                points, centre, first, second = design.dense_points[line, begin:], anchors[state, anchor], 0.0, 0.0
                 for i in range(size):
-                    spare[i] = weights[i] * work[j, i]
-                    moment += spare[i]
-                out[column + 1 + j] += moment
-                square += j
-                _add_dots(out[square : square + j + 1], work, np.int64(0), spare[:size])
+                    residual = less(points[i], centre)
+                    first += weights[i] * residual
+                    second += weights[i] * residual * residual
+                out[column + 1] += first
+                out[column + 2] += second
+            else:
+                _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
+                _add_moments(out[column + 1 :], work, dimension, weights)
     _visit_sparse(design, expected, anchors, begin, size, block, np.bool_(True))
 
 
@@ -219,7 +172,7 @@ def _visit_sparse(
 def log_evidence(design: Design, natural: np.ndarray, anchors: np.ndarray, units: np.ndarray) -> np.ndarray:
     """(len(units), states), for units in ascending order."""
     evidence = np.empty((len(units), len(natural)))
-    block, work = np.empty((len(natural), BLOCK)), workspace(design, np.int64(BLOCK))
+    block, work = empty_lines(len(natural), BLOCK), workspace(design, np.int64(BLOCK))
     done = 0
     while done < len(units):
         begin = units[done]
@@ -235,7 +188,7 @@ def log_evidence(design: Design, natural: np.ndarray, anchors: np.ndarray, units
 @kernel
 def weighted_statistics(design: Design, expected: np.ndarray, anchors: np.ndarray, weights: np.ndarray) -> None:
     """Add the statistics under any (units, states) weights."""
-    block, work = np.empty((len(expected), BLOCK)), workspace(design, np.int64(BLOCK))
+    block, work = empty_lines(len(expected), BLOCK), workspace(design, np.int64(BLOCK))
     for begin in range(0, len(weights), BLOCK):
         size = min(BLOCK, len(weights) - begin)
         for i in range(size):

@@ -38,11 +38,23 @@ class Factor:
     def groups(self) -> int:
         return self.arguments[0].shape[0]
 
-    def within(self, renumbered: np.ndarray) -> "Factor":
-        """The rows of the units whose new number is not negative, under those numbers."""
-        unit = renumbered[self.unit]
-        keep = np.flatnonzero(unit >= 0)
-        return replace(self, unit=unit[keep], group=self.group[keep], values=self.values[keep])
+    def within(self, kept: np.ndarray, units: int) -> "Factor":
+        """The rows of some of the units, which are numbered afresh in that order."""
+        if len(self.unit) == units and self._in_order:
+            rows, unit = kept, np.arange(len(kept), dtype=np.int32)
+        else:
+            renumbered = np.full(units, -1, np.int32)
+            renumbered[kept] = np.arange(len(kept))
+            rows = np.flatnonzero((renumbered >= 0).take(self.unit))
+            unit = renumbered.take(self.unit.take(rows))
+        group = self.group[: len(rows)] if compact(self.group).size == 1 else self.group.take(rows)
+        return replace(self, unit=unit, group=group, values=self.values[rows])
+
+    def without_idle_groups(self) -> "Factor":
+        used, group = np.unique(self.group, return_inverse=True)
+        if not len(used) or len(used) == self.groups:
+            return self
+        return replace(self, arguments=tuple(argument[used] for argument in self.arguments), group=group)
 
     @cached_property
     def _in_order(self) -> bool:

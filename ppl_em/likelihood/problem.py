@@ -67,7 +67,14 @@ class Problem:
         """The same model on about `size` units of each part."""
         problem = copy(self)
         problem.parts = tuple(part.sample(size, rng) for part in self.parts)
-        return problem
+        if max(factor.groups for part in self.parts for factor in part.factors) < 2 * size:
+            return problem
+        # With covariates each row has expressions of its own, and those of the other rows would cost the most.
+        with self.space.graph.fresh_context():
+            return Problem(self.space, [part.without_idle_groups() for part in problem.parts]).with_prior(self.prior)
+
+    def shares_expressions(self, other: Problem) -> bool:
+        return self._natural is other._natural
 
     def resampled(self, rng: np.random.Generator) -> Problem:
         """The cases of each choice drawn again with replacement. The log likelihood keeps its old constant."""

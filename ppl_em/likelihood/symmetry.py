@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse.linalg import splu
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from ppl_em.algebra.arrays import distinct_rows
@@ -102,18 +102,17 @@ def find_swaps(problem: Problem, generic: np.ndarray) -> list[Swap]:
     system.data[~np.isfinite(system.data)] = 0
     transposed = system[:, :size].T.tocsr()
     normal = transposed @ system[:, :size]
-    solver = splu(sparse.csc_array(normal + sparse.diags_array(1e-10 * normal.diagonal() + 1e-200)))
+    inverse = _block_inverse(normal + sparse.diags_array(1e-10 * normal.diagonal() + 1e-200))
     swaps, before = [], problem.coefficients(generic)
     for name, labels, orders in candidates:
         partners = [_reordered(rows, problem.parts[place], index, orders[place]) for place, index, rows in blocks]
         if any(rows is None for rows in partners):
             continue
         wanted = transposed @ (system[np.concatenate([np.ravel(rows) for rows in partners])] - system)  # type: ignore[arg-type]
-        change, touched = sparse.lil_array((size + 1, size)), np.unique(wanted.indices)
-        solved = solver.solve(wanted[:, touched].toarray())
-        solved += solver.solve(wanted[:, touched].toarray() - normal @ solved)
-        change[touched] = np.where(np.abs(solved - solved.round()) < 1e-5, solved.round(), solved).T
-        change = change.T.tocsr()
+        change = inverse @ wanted
+        change = sparse.csr_array(change + inverse @ (wanted - normal @ change))
+        change.data = np.where(np.abs(change.data - change.data.round()) < 1e-5, change.data.round(), change.data)
+        change.eliminate_zeros()
         swap = Swap(
             name,
             labels,
@@ -124,6 +123,18 @@ def find_swaps(problem: Problem, generic: np.ndarray) -> list[Swap]:
         if _holds(swap, problem, generic, before):
             swaps.append(swap)
     return swaps
+
+
+def _block_inverse(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Most parameters share no argument with any other, so the matrix falls into small blocks."""
+    block = connected_components(matrix, directed=False)[1]
+    sizes, order, entries = np.bincount(block)[block], np.argsort(block, kind="stable"), []
+    for size in np.unique(sizes):
+        members = order[sizes[order] == size].reshape(-1, size)
+        rows, columns = (each.ravel() for each in np.broadcast_arrays(members[:, :, None], members[:, None, :]))
+        entries.append((np.linalg.inv(matrix[rows, columns].reshape(-1, size, size)).ravel(), rows, columns))
+    numbers, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+    return sparse.csr_array((numbers, (rows, columns)), shape=matrix.shape)
 
 
 def _holds(swap: Swap, problem: Problem, generic: np.ndarray, before: list) -> bool:

@@ -38,9 +38,11 @@ class _Check:
         self.latents = {v.variable: v for g in layout.groups if g.kind != "split" for v in g.variables}
         self.inputs = {variable: variable.type() for variable in (*variables.parameters, *self.latents)}
         given = constants(variables) | self.inputs
+        is_checked = np.zeros(group.units + 1, bool)
+        is_checked[self.units] = True
         self.terms: list[tuple[str, np.ndarray, Any]] = []
         for site, unit in group.unit.items():
-            rows = np.flatnonzero(scored_rows(site, group) & np.isin(unit, self.units, kind="table"))
+            rows = np.flatnonzero(scored_rows(site, group) & is_checked.take(unit))
             if len(rows):
                 density = (
                     table_density(group, given) if group.kind == "split" else row_density(site, rows, given, variables)

@@ -1,14 +1,9 @@
 """Draw the missing cells: given the rest of the data, or along with all the data anew."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
-import pytensor
-from pytensor.graph.replace import graph_replace
 
 from ppl_em.reader.reading import Reading
-from ppl_em.reader.simulation import Sampler, build_sampler
+from ppl_em.reader.simulation import Forward
 from ppl_em.reader.variables import Site
 
 
@@ -23,40 +18,32 @@ class Imputer:
             for site in variables.observations
         }
         wholes = [joined.get(site.name, site.distribution) for site in self.data]
-        self._anew = self._sampler(wholes)
+        self._anew = Forward(variables, wholes, variables.parameters)
         self.has_gaps = any(np.ma.is_masked(values) for values in self.data.values())
         if self.has_gaps:
-            self._states = {
-                z.variable: pytensor.shared(np.zeros(z.shape, z.variable.dtype), shape=z.variable.type.shape)
-                for group in reading.layout.groups
-                for z in group.variables
-                if group.kind != "split"
-            }
+            latents = [z.variable for group in reading.layout.groups for z in group.variables if group.latents]
             self._correlated = [site for site in self.data if _partly_seen(site)]
             wholes += [site.distribution.owner.inputs[3] for site in self._correlated]
-            self._given_states = self._sampler(graph_replace(wholes, self._states, strict=False))
+            self._given_states = Forward(variables, wholes, [*variables.parameters, *latents])
 
-    def _sampler(self, outputs: list[Any]) -> Sampler:
-        sites = [Site("", output, ()) for output in outputs]
-        variables = replace(self._reading.variables, observations=sites, latents=[])
-        return build_sampler(variables, self._reading.space, self._rng)
+    def _parameters(self, values: np.ndarray) -> list[np.ndarray]:
+        return [values[parameter.index] for parameter in self._reading.space.parameters]
 
     def anew(self, values: np.ndarray) -> dict[Site, np.ndarray] | None:
-        draws = self._anew(values)
+        draws = self._anew(self._rng, *self._parameters(values))
         return None if draws is None else dict(zip(self.data, draws, strict=True))
 
     def completed(self, values: np.ndarray) -> dict[Site, np.ndarray] | None:
         """The data, with latents drawn given what was seen, and then the missing cells given those."""
         if not self.has_gaps:
             return {site: seen.data for site, seen in self.data.items()}
-        problem = self._reading.problem
-        for group, part, at in zip(
-            self._reading.layout.groups, problem.parts, problem.coefficients(values), strict=True
-        ):
-            states = part.drawn_states(at, self._rng) if group.variables else None
-            for variable, latent in zip(group.variables, group.latents, strict=False):
-                self._states[variable.variable].set_value(latent.arranged(latent.by_state[states]))
-        if (draws := self._given_states(values)) is None:
+        problem, groups = self._reading.problem, self._reading.layout.groups
+        given = self._parameters(values)
+        for group, part, at in zip(groups, problem.parts, problem.coefficients(values), strict=True):
+            if group.variables and group.latents:
+                states = part.drawn_states(at, self._rng)
+                given += [latent.arranged(latent.by_state[states]) for latent in group.latents]
+        if (draws := self._given_states(self._rng, *given)) is None:
             return None
         drawn = dict(zip(self.data, draws, strict=False))
         for site, covariance in zip(self._correlated, draws[len(drawn) :], strict=True):

@@ -23,7 +23,8 @@ _UNROLLED = 12
 _NEVER = -1e100
 
 
-def build_marginal(layout: Layout) -> Any:
+def build_marginal(layout: Layout, labelled: bool = True) -> Any:
+    """Labels can be left out, since PyMC cannot make results with some kinds of them."""
     variables, source = layout.variables, layout.variables.model
     # Replacing data would copy the parameters whose priors use them, so stand-ins hold their places meanwhile.
     stand_ins = {rv: rv.type() for rv in variables.parameters}
@@ -40,12 +41,11 @@ def build_marginal(layout: Layout) -> Any:
         list(likelihoods.values()), dict(zip(stand_ins.values(), frozen, strict=False)), strict=False
     )
     copies = dict(zip([*kept, *likelihoods], clone_replace(frozen), strict=True))
-    with pm.Model(
-        coords={dim: labels for dim, labels in source.coords.items() if labels is not None}, model=None
-    ) as model:
+    coords = {dim: labels for dim, labels in source.coords.items() if labels is not None and labelled}
+    with pm.Model(coords=coords, model=None) as model:
         for rv in variables.parameters:
             dims = source.named_vars_to_dims.get(rv.name)
-            named = dims if dims and None not in dims else None
+            named = dims if labelled and dims and None not in dims else None
             model.register_rv(
                 copies[rv],
                 rv.name,
@@ -89,13 +89,13 @@ def _log_likelihood(group: Group, given: Mapping[Any, Any], variables: Variables
     if group.weights is None:
         return by_unit
     counted = np.flatnonzero(group.weights)
-    return by_unit[counted] * group.weights[counted]
+    return by_unit[pt.constant(counted)] * group.weights[counted]
 
 
 def _added_by_unit(density: Any, unit: np.ndarray, units: int) -> Any:
     if len(unit) % units == 0 and np.array_equal(unit, np.repeat(np.arange(units), len(unit) // units)):
         return density if len(unit) == units else density.reshape((units, -1)).sum(axis=1)
-    return pt.zeros(units)[unit].inc(density)
+    return pt.zeros(units)[pt.constant(unit)].inc(density)
 
 
 def _complete(group: Group, given: Mapping[Any, Any], variables: Variables, state: Tracer | None) -> Any:

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pymc.distributions import transforms
 from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import CircularTransform, IntervalTransform
+from pytensor.tensor.random.op import RandomVariable
 
 from ppl_em.algebra import forms
 from ppl_em.algebra.program import Program
@@ -16,6 +17,7 @@ from ppl_em.likelihood.families.gaussian import symmetric_index
 from ppl_em.likelihood.prior import CONJUGATE, Prior, Unconstrained
 from ppl_em.likelihood.space import Box, Mapped, Parameter, Simplex, Space
 from ppl_em.likelihood.terms import Numerical, Term
+from ppl_em.reader.densities import open_density
 from ppl_em.reader.operations import broadcast
 from ppl_em.reader.tracer import Traced, Tracer
 from ppl_em.reader.variables import Variables
@@ -99,11 +101,19 @@ def read_space(variables: Variables, parameters: list[Parameter], tracer: Tracer
     return Space(tracer.graph, parameters, tracer.graph.flatten(slacks))
 
 
+def _log_prior(rv: Any, variables: Variables, tracer: Tracer) -> Symbolic:
+    if not isinstance(rv.owner.op, RandomVariable):
+        return tracer.symbolic(variables.log_density(rv, rv))
+    operands = [rv, *rv.owner.op.dist_params(rv.owner)]
+    stand_ins, density = open_density(rv.owner.op, *(operand.type for operand in operands))
+    return Tracer(tracer.graph, dict(zip(stand_ins, map(tracer, operands), strict=True))).symbolic(density)
+
+
 def read_prior(variables: Variables, space: Space, tracer: Tracer) -> Prior:
     densities = [tracer.symbolic(potential) for potential in variables.model.potentials]
     terms: list[Term] = [Numerical(density) for density in densities]
     for rv, parameter in zip(variables.parameters, space.parameters, strict=True):
-        densities.append(tracer.symbolic(variables.log_density(rv, rv)))
+        densities.append(_log_prior(rv, variables, tracer))
         if conjugate := CONJUGATE.get(rv.owner.op.name):
             arguments = (tracer.symbolic(argument) for argument in rv.owner.op.dist_params(rv.owner))
             terms += conjugate(parameter.symbol, *(broadcast(a, parameter.symbol.shape) for a in arguments))

@@ -107,9 +107,9 @@ class Reading:
                     "condition as inequalities that must all hold, as in `pt.switch(a < b, 0, -np.inf)`."
                 )
 
-    def marginal(self) -> Any:
+    def marginal(self, labelled: bool = True) -> Any:
         with evaluating(self.variables):
-            return build_marginal(self.layout)
+            return build_marginal(self.layout, labelled)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return build_sampler(self.variables, self.space, rng)

@@ -12,6 +12,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from ppl_em.algebra.arrays import compact
+from ppl_em.reader.densities import open_density
 from ppl_em.reader.parts import split_arguments
 from ppl_em.reader.tracer import Tracer
 from ppl_em.reader.units import Group
@@ -39,7 +40,7 @@ def row_density(
     node, everything = site.distribution.owner, len(rows) == np.prod(site.batch)
     if not isinstance(site.op, RandomVariable):
         density = pt.broadcast_to(variables.log_density(site.distribution, site.values, given), site.batch).ravel()
-        return density if everything else density[rows]
+        return density if everything else density[pt.constant(rows)]
     index = np.unravel_index(rows, site.batch) if site.batch else ()
     *arguments, value = graph_replace([*node.inputs[2:], pt.as_tensor(site.values)], dict(given), strict=False)
     for place, core in enumerate(site.op.ndims_params):
@@ -47,19 +48,20 @@ def row_density(
         if state is not None:
             traced = state.symbolic(node.inputs[2 + place])
             lengths = compact(traced.nodes, core).shape[: traced.ndim - core]
-            argument = _leading(argument, np.zeros(1, int)) if lengths[:1] == (1,) else argument
+            argument = _leading(argument, pt.constant([0])) if lengths[:1] == (1,) else argument
             argument = argument[tuple(slice(0, 1) if length == 1 else slice(None) for length in lengths)]
             argument = pt.specify_shape(argument, lengths + traced.shape[traced.ndim - core :])
         if _CHANCES.get(site.op.name) == place and (state is None or np.isin(traced.numbers, (0, 1)).any()):
             argument = _shielded(argument)
         arguments[place] = argument if everything else _picked(argument, index)
     if not everything:
-        value = value[index] if site.is_latent else pt.as_tensor(site.values[index])
+        value = value[tuple(map(pt.constant, index))] if site.is_latent else pt.as_tensor(site.values[index])
     if site.missing is not None and site.op.name == "multivariate_normal":
         mu, cov = arguments
         return _partly_seen(value, mu, cov, site.missing if everything else site.missing[index]).ravel()
-    scored = site.op.make_node(node.inputs[0], None, *arguments).default_output()
-    density = pm.logp(scored, value, warn_rvs=False)
+    operands = [pt.as_tensor(operand) for operand in (value, *arguments)]
+    stand_ins, density = open_density(site.op, *(operand.type for operand in operands))
+    density = graph_replace(density, dict(zip(stand_ins, operands, strict=True)), strict=False)
     return pt.broadcast_to(density, site.batch if everything else rows.shape).ravel()
 
 
@@ -68,7 +70,7 @@ def _shielded(chance: Any) -> Any:
     return pt.switch(pt.eq(chance, 0), 0.0, pt.switch(pt.eq(chance, 1), 1.0, chance))
 
 
-def _leading(variable: Any, rows: np.ndarray) -> Any:
+def _leading(variable: Any, rows: Any) -> Any:
     """`variable[rows]`, taken as early as possible: `cov[z]` for all the rows may not fit in memory."""
     node = variable.owner
     if variable.type.broadcastable[0]:
@@ -85,8 +87,9 @@ def _leading(variable: Any, rows: np.ndarray) -> Any:
 
 def _picked(argument: Any, index: tuple[np.ndarray, ...]) -> Any:
     """One row of the argument for each element of the index."""
-    argument = _leading(argument, index[0])
-    along = (np.arange(len(index[0])), *index[1:])
+    # PyTensor looks through an index that is a NumPy array one element at a time.
+    argument = _leading(argument, pt.constant(index[0]))
+    along = map(pt.constant, (np.arange(len(index[0])), *index[1:]))
     return argument[
         tuple(0 if flag else entry for flag, entry in zip(argument.type.broadcastable, along, strict=False))
     ]

@@ -8,7 +8,7 @@ from ppl_em import compiled
 from ppl_em.algebra import forms, program, scalar
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Graph
-from ppl_em.likelihood.evidence import exponentiate
+from ppl_em.likelihood.lines import exponentiate, logarithm
 from ppl_em.reader import interpreted
 from ppl_em.reader.tracer import Traced, Tracer
 
@@ -79,6 +79,8 @@ def test_the_vectorised_exponential():
     exact = np.exp(block)
     exponentiate(block, 500, np.empty(500))
     assert_allclose(block, exact, rtol=1e-13)
+    numbers = np.concatenate([np.geomspace(1e-300, 1e300, 500), np.linspace(0.5, 2, 500), [1 + 1e-12]])
+    assert_allclose([logarithm(x) for x in numbers], np.log(numbers), rtol=2e-15)
 
 
 def test_forms():

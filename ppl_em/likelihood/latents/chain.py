@@ -9,11 +9,12 @@ import numpy as np
 
 from ppl_em.algebra.symbolic import Symbolic
 from ppl_em.errors import ModelError
-from ppl_em.likelihood.evidence import BLOCK, IMPOSSIBLE
+from ppl_em.likelihood.evidence import IMPOSSIBLE
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.categorical import Categorical
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within
 from ppl_em.likelihood.latents.recursions import Moves, Window, drawn_path, forward_backward, viterbi
+from ppl_em.likelihood.lines import BLOCK
 from ppl_em.likelihood.threads import shared, threads_for
 
 # Filtered probabilities held at once. A longer chain keeps checkpoints, and filters each stretch again.

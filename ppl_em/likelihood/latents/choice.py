@@ -11,13 +11,11 @@ from ppl_em.algebra.symbolic import Graph
 from ppl_em.compiled import vector_kernel
 from ppl_em.errors import WeightsMismatch
 from ppl_em.likelihood.design import Design, distinct_units
-from ppl_em.likelihood.evidence import BLOCK, add_expected, exponentiate, fill_evidence, workspace
+from ppl_em.likelihood.evidence import add_expected, fill_evidence, workspace
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within, log_sum
+from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate, logarithm
 from ppl_em.likelihood.threads import shared, threads_for
-
-# A normaliser is at most the number of states, so a product of this many cannot overflow.
-_PER_LOGARITHM = 64
 
 
 class Choice(Part):
@@ -105,8 +103,9 @@ def _sweep(
     expected: np.ndarray,
 ) -> float:
     width = min(BLOCK, stop - start)
-    block, work = np.empty((len(natural), width)), workspace(design, width)
-    top, scale = np.empty(width), np.empty(width)
+    block, work = empty_lines(len(natural), width), workspace(design, width)
+    spare = empty_lines(2, width)
+    top, scale, ones = spare[0], spare[1], np.ones(width)
     loglik = 0.0
     for begin in range(start, stop, BLOCK):
         size = min(BLOCK, stop - begin)
@@ -116,20 +115,10 @@ def _sweep(
         for state in range(len(block)):
             for i in range(size):
                 scale[i] += block[state, i]
-        share = 0.0
-        if len(weights):
-            for i in range(size):
-                share += weights[begin + i] * (top[i] + np.log(scale[i]))
-                scale[i] = weights[begin + i] / scale[i]
-        else:
-            for first in range(0, size, _PER_LOGARITHM):
-                product, run = 1.0, scale[first : min(first + _PER_LOGARITHM, size)]
-                for i in range(len(run)):
-                    product *= run[i]
-                share += np.log(product)
-            for i in range(size):
-                share += top[i]
-                scale[i] = 1.0 / scale[i]
+        own, share = weights[begin : begin + size] if len(weights) else ones, 0.0
+        for i in range(size):
+            share += own[i] * (top[i] + logarithm(scale[i]))
+            scale[i] = own[i] / scale[i]
         loglik += share
         for state in range(len(block)):
             for i in range(size):

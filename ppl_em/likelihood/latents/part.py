@@ -112,6 +112,14 @@ class Part(ABC):
         part._load(factors_within(self.factors, units, self.units), len(units), weights)
         return part
 
+    def without_idle_groups(self) -> Self:
+        """The same units, with expressions for just the groups that they are in, and a context of their own."""
+        part, factors = copy(self), [factor.without_idle_groups() for factor in self.factors]
+        Part.__init__(part, self.natural.graph, self.latents, self.states, factors)
+        part.kind, part.frequencies = self.kind, self.frequencies
+        part._load(factors, self.units, self.weights)
+        return part
+
     def forget_rows(self) -> None:
         """Keep no more than a pass needs."""
         _ = self.constant
@@ -131,10 +139,10 @@ class Part(ABC):
     def constants(self, units: np.ndarray | None = None) -> np.ndarray:
         """The part of each unit's log density that depends on neither state nor parameters."""
         total = np.zeros(self.units if units is None else len(units))
-        for factor in self.factors if units is None else factors_within(self.factors, units, self.units):
-            constant = self._constant_of(factor)
-            if isinstance(constant, np.ndarray):
-                total += np.bincount(factor.unit, constant, len(total))
+        for factor in self.factors:
+            if isinstance(factor.family.constant(factor.values[:1]), np.ndarray) and len(factor.states) == self.states:
+                factor = factor if units is None else factor.within(units, self.units)
+                total += np.bincount(factor.unit, np.asarray(self._constant_of(factor)), len(total))
         return total
 
     def _constant_of(self, factor: Factor) -> np.ndarray | float:
@@ -158,7 +166,7 @@ class Part(ABC):
         """Which units have any data."""
         seen = np.zeros(self.units, bool)
         for factor in (factor for factor in self.factors if factor.observed):
-            seen[factor.unit] = True
+            seen[slice(None) if factor.is_column(self.units) else factor.unit] = True
         return seen if seen.any() else ~seen
 
     @property
@@ -191,10 +199,9 @@ class Part(ABC):
     @cached_property
     def cost(self) -> float:
         design = self.design
-        vectorised = self.units * (10 + len(design.dense) + (design.dense_normals[:, 0] ** 2).sum())
-        return self.states * float(
-            0.3 * vectorised + 2 * len(design.sparse) + 5 * (design.sparse_normals[:, 0] ** 2).sum()
-        )
+        dimensions = design.dense_normals[:, 0]
+        vectorised = self.units * (2 + 0.15 * len(design.dense) + (0.3 * dimensions + 0.03 * dimensions**2).sum())
+        return self.states * float(vectorised + 2 * len(design.sparse) + 5 * (design.sparse_normals[:, 0] ** 2).sum())
 
     @property
     def possible(self) -> np.ndarray:
@@ -252,9 +259,7 @@ def log_sum(logs: np.ndarray) -> np.ndarray:
 
 
 def factors_within(factors: Sequence[Factor], kept: np.ndarray, units: int) -> list[Factor]:
-    renumbered = np.full(units, -1, np.int32)
-    renumbered[kept] = np.arange(len(kept))
-    return [factor.within(renumbered) for factor in factors]
+    return [factor.within(kept, units) for factor in factors]
 
 
 def _block(table: np.ndarray, factor: Factor, start: int, width: int) -> np.ndarray:

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import carray, types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
 from ppl_em.compiled import kernel, vector_kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.evidence import BLOCK, add_expected, exponentiate, fill_evidence, workspace
+from ppl_em.likelihood.evidence import add_expected, fill_evidence, workspace
+from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate, stack_room
 
 
 class Moves(NamedTuple):
@@ -31,23 +31,15 @@ class Window(NamedTuple):
     counted_to: int
 
 
-@intrinsic
-def _stack_room(typing: Any, states: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(types.float64), size=states.count)
-
-    return types.CPointer(types.float64)(states), generate
-
-
 def _per_state(states: Any) -> np.ndarray:
-    """Room for a number for each state. On the stack, the compiler can keep it in registers."""
+    """Room for a number for each state."""
     return np.empty(len(states))
 
 
 @overload(_per_state, inline="always")
 def _compiled_per_state(states: Any) -> Any:
     def on_stack(states: Any) -> np.ndarray:
-        return carray(_stack_room(states), len(states))
+        return carray(stack_room(states), len(states))
 
     return on_stack if isinstance(states, types.UniTuple) else _per_state
 
@@ -174,7 +166,7 @@ def forward_backward(
 ) -> float:
     """`seams` is (2, 2, states): at the start and at the end of the counted steps, filtered and smoothed."""
     steps, states = window.stop - window.start, len(natural)
-    block, work, shares = np.empty((states, min(BLOCK, steps))), workspace(design, steps), np.empty(BLOCK)
+    block, work, shares = empty_lines(states, min(BLOCK, steps)), workspace(design, steps), np.empty(BLOCK)
     # Row t + 1 belongs to step t of the stretch, and row 0 to the step before it.
     filtered, later = np.empty((min(stretch, steps) + 1, states)), np.zeros(states)
     stretches, uncounted = (steps + stretch - 1) // stretch, np.zeros_like(counts)
