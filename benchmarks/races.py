@@ -14,8 +14,10 @@ from ppl_em.analysis.computing import computing
 from ppl_em.em.m_step import Memory
 
 STEPS = 8
-# A peer has arrived when it is this near our log likelihood. It is stopped after about so many seconds.
-NEAR, PATIENCE = 0.01, 30.0
+_PEER_PASSES: dict[Any, dict[str, float]] = {}
+# A peer has arrived when it is this near our log likelihood. It is stopped after about so many seconds, or so many
+# times our time if that is longer.
+NEAR, PATIENCE, LONG_ENOUGH = 1e-6, 15.0, 15
 
 
 def least_time(work: Callable[[], Any], repeats: int = 3) -> float:
@@ -42,13 +44,14 @@ def plain_path(problem: Problem, iterations: int) -> np.ndarray:
 
 def peer_passes(problem: Problem) -> dict[str, float]:
     """The difference between a longer and a shorter fit, so that set-up and compilation are left out."""
-    wanted, times = plain_path(problem, STEPS)[-1], {}
-    for name, run in peers_for(problem):
-        run(problem, 2)
-        longer, shorter = (min(run(problem, count) for _ in range(2)) for count in (STEPS, 2))
-        np.testing.assert_allclose(longer.loglik, wanted, rtol=1e-8, err_msg=name)
-        times[name] = (longer.seconds - shorter.seconds) / (STEPS - 2)
-    return dict(sorted(times.items(), key=lambda item: item[1]))
+    if (shape := (problem.kind, problem.y.shape)) not in _PEER_PASSES:
+        wanted, times = plain_path(problem, STEPS)[-1], {}
+        for name, run in peers_for(problem):
+            shorter, longer = (min(run(problem, count) for _ in range(2)) for count in (2, STEPS))
+            np.testing.assert_allclose(longer.loglik, wanted, rtol=1e-8, err_msg=name)
+            times[name] = (longer.seconds - shorter.seconds) / (STEPS - 2)
+        _PEER_PASSES[shape] = dict(sorted(times.items(), key=lambda item: item[1]))
+    return _PEER_PASSES[shape]
 
 
 def of_each_kind(apart: float, contrast: float) -> list[Problem]:
@@ -69,34 +72,37 @@ def passes() -> Iterator[tuple[Any, ...]]:
             yield f"one pass, ms: {problem.name}", f"{1e3 * ours:.1f}", others, min(theirs.values()) / ours, target
 
 
-def whole_fit(problem: Problem) -> tuple[float, str, float, bool]:
-    """Our seconds; the fastest peer, its seconds, and whether it arrived. It is told just how long to iterate."""
+def whole_fit(problem: Problem) -> tuple[str, str, float]:
+    """Our seconds, the fastest peer's, and their ratio. The peer is told just how long to iterate."""
     fit = ppl_em.fit_em(problem.model, init=problem.init)
-    assert fit.converged
-    ours = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init).estimates)
-    peers = dict(peers_for(problem))
-    brief = {name: min(run(problem, 3).seconds for _ in range(2)) for name, run in peers.items()}
-    path = plain_path(problem, int(3 * PATIENCE / min(brief.values())))
-    iterations = max(min(int((path < fit.loglik - NEAR).sum()), len(path) - 1), 1)
-    rivals = [name for name in peers if brief[name] < 3 * min(brief.values())]
-    if iterations * min(brief.values()) > PATIENCE:
-        # Over many iterations set-up no longer counts, and one peer is enough to run.
-        rivals = list(peer_passes(problem))[:1]
-    runs = {name: min(peers[name](problem, iterations) for _ in range(1 + (iterations < 30))) for name in rivals}
+    assert fit.converged and fit.estimates
+    repeats = 3 if fit.passes * fit.problem.cost < 1e9 else 1
+    ours = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init), repeats)
+    read = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init).estimates, repeats)
+    peers, each = dict(peers_for(problem)), peer_passes(problem)
+    path = plain_path(problem, int(max(PATIENCE, LONG_ENOUGH * ours) / min(each.values())))
+    iterations, roughly = (max(min(int((path < fit.loglik - near).sum()), len(path) - 1), 1) for near in (NEAR, 0.01))
+    # Over many iterations set-up no longer counts, and one peer is enough to run.
+    rivals = [name for name in each if each[name] < 3 * min(each.values())][: 1 if iterations > 50 else None]
+    runs = {name: min(peers[name](problem, iterations) for _ in range(1 + (iterations < 50))) for name in rivals}
     name = min(runs, key=lambda name: runs[name])
     np.testing.assert_allclose(runs[name].loglik, path[iterations], rtol=1e-8, err_msg=name)
-    return ours, name, runs[name].seconds, runs[name].loglik > fit.loglik - 1.1 * NEAR
+    theirs = f"{name} over {runs[name].seconds:.0f}"
+    if path[iterations] > fit.loglik - NEAR:
+        theirs = f"{name} {runs[name].seconds:.2f} ({runs[name].seconds - (iterations - roughly) * each[name]:.2f})"
+    return f"{ours:.3f} ({read:.3f})", theirs, runs[name].seconds / ours
 
 
 def fits() -> Iterator[tuple[Any, ...]]:
     ratios = []
     with cores(1):
+        # Peers stop early once they have converged, so their passes are timed on data where that takes a while.
+        for problem in of_each_kind(3, 0.2):
+            peer_passes(problem)
         for problem in (*of_each_kind(6, 0.35), *of_each_kind(2, 0.08)):
-            ours, peer, theirs, arrived = whole_fit(problem)
-            ratios.append(theirs / ours)
-            target = 1.5 if problem.y.shape[1] == 50 else 3
-            other = f"{peer} {'' if arrived else 'over '}{theirs:.2f}"
-            yield f"whole fit, s: {problem.name}", f"{ours:.3f}", other, ratios[-1], target
+            ours, theirs, ratio = whole_fit(problem)
+            ratios.append(ratio)
+            yield f"whole fit, s: {problem.name}", ours, theirs, ratio, 1.5 if problem.y.shape[1] == 50 else 3
     yield "whole fit: geometric mean", "", "", np.exp(np.log(ratios).mean()), 15
 
 

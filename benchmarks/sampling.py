@@ -11,6 +11,7 @@ import nutpie
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from ppl_em.models import mixture
 from problems import Problem, chain, latent_classes, normal_mixture
 
 import ppl_em
@@ -60,7 +61,8 @@ def ours(problem: Problem) -> tuple[Any, float, float]:
         yield lambda done: None
         spent[description] = spent.get(description, 0) + time.perf_counter() - begun
 
-    ppl_em.sample_posterior(problem.model, chains=CHAINS, draws=20)
+    ppl_em.compare(mixture.model(mixture.example()), draws=20)
+    ppl_em.fit_em(problem.model, init=problem.init)
     begun = time.perf_counter()
     with reporting_to(clock):
         tree = ppl_em.sample_posterior(problem.model, chains=CHAINS, draws=DRAWS)

@@ -11,6 +11,7 @@ from ppl_em.progress import stage
 
 # Chains take turns in Python unless the pass, which runs free of the interpreter's lock, is most of the work.
 _PARALLEL_FROM_COST = 2e5
+_NEARLY_NORMAL, _BRIEF_TUNING = 0.5, 120
 _STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -35,6 +36,14 @@ class Chains(NamedTuple):
     statistics: dict[str, np.ndarray]
 
 
+def _is_nearly_normal(
+    whitened: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int, rng: np.random.Generator
+) -> bool:
+    """Whether the gradient is about that of a standard Normal, in which case there is little but a step size to tune."""
+    points = rng.normal(size=(20, size))
+    return bool(np.mean([np.sum((whitened(point)[1] + point) ** 2) for point in points]) < _NEARLY_NORMAL)
+
+
 def run_chains(
     density: Density, mode: Mode, draws: int, chains: int, effort: Effort, rng: np.random.Generator
 ) -> Chains:
@@ -54,6 +63,9 @@ def run_chains(
         return next(
             (p for p in point * 0.5 ** np.arange(40)[:, None] if whitened(p)[0] > top - 2 * size - 5), 0 * point
         )
+
+    if effort.thin == 1 and _is_nearly_normal(whitened, size, rng):
+        effort = effort._replace(tune=_BRIEF_TUNING)
 
     def expanding(*seeds: Any) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         return lambda point: {"point": np.array(point)}

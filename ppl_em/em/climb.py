@@ -158,7 +158,9 @@ class Climb:
         problem, x, self._corner_due = self.engine.problem, self.point.x, 2 * self.passes
         if problem.smooth:
             return
-        size = np.maximum(np.abs(x), np.abs(x - self.space.to_coordinates(self.path[0])) + 1e-6)
+        size = np.maximum(np.abs(x), np.abs(x - self.space.to_coordinates(self.path[0])))
+        # A coordinate that began and ended at zero shows no scale of its own.
+        size += 1e-2 * min(size.max(), 1.0) or 1e-2
         if on_corner(problem, x, size, self.point.expectation.context):
             corner = summit(problem, x, size, min(max_passes - self.passes - 1, _CORNER_PASSES * len(x)), tolerance)
             self.passes += corner.passes

@@ -122,9 +122,10 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
         count = 1 if count is None and not m_step.has_numerical else count
         fewest = FEWEST_STARTS if m_step.general.sum() > 2 else _FEWEST_WITH_NO_LATENT
     cost = engine.problem.cost * (4 if m_step.has_numerical else 1)
-    brief = min(max(int(_BUDGET / 3 / FEWEST_STARTS / cost), _BRIEFEST), max_passes) if cost > _COSTLY else max_passes
+    is_costly = engine.problem.cost > _COSTLY
+    brief = min(max(int(_BUDGET / 3 / FEWEST_STARTS / cost), _BRIEFEST), max_passes) if is_costly else max_passes
     with stage("EM's starts", count) as report:
-        while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work):
+        while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work, is_costly):
             ends.append(Climb(engine, starts.draw(len(ends))))
             ends[-1].run(brief, _LOOSE)
             work += ends[-1].passes * cost
@@ -136,12 +137,12 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
     return ends
 
 
-def _wants_more(ends: list[Climb], work: float) -> bool:
+def _wants_more(ends: list[Climb], work: float, is_costly: bool) -> bool:
     """The more optima have turned up, the likelier a better one is still to be found."""
     optima = by_optimum([end for end in ends if end.usable])
     reproduced = bool(optima) and len(optima[0]) >= 2
     enough = reproduced and len(ends) >= _STARTS_PER_OPTIMUM * (len(optima) - 1)
-    enough |= reproduced and len(optima[0]) >= max(_OFTEN, len(ends) / 8) and work > _BUDGET / 8
+    enough |= is_costly and reproduced and len(optima[0]) >= max(_OFTEN, len(ends) / 8)
     return not enough and len(ends) < MOST_STARTS and work < _BUDGET
 
 

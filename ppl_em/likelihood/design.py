@@ -9,6 +9,7 @@ from ppl_em.algebra.arrays import distinct_rows, mixed
 from ppl_em.compiled import kernel
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.gaussian import Gaussian
+from ppl_em.likelihood.lines import empty_lines
 
 # A statistic that more than this share of units has is quicker as a dense, vectorised line.
 _DENSE_FROM = 0.1
@@ -60,10 +61,10 @@ def pack(factors: Sequence[Factor], places: Sequence[Place], units: int) -> Desi
                 continue
             columns = factor.group * place.width + statistic
             amounts = np.broadcast_to(amount, columns.shape)
-            common = np.bincount(columns, amounts != 0) > _DENSE_FROM * units
-            line = np.where(common, np.cumsum(common) - 1, common.sum())[columns]
-            lines = np.bincount(line * units + factor.unit, amounts, (common.sum() + 1) * units)
-            dense.update(zip(place.column + np.flatnonzero(common), lines.reshape(-1, units)[:-1], strict=True))
+            if (common := np.bincount(columns, amounts != 0) > _DENSE_FROM * units).any():
+                line = np.where(common, np.cumsum(common) - 1, common.sum())[columns]
+                lines = np.bincount(line * units + factor.unit, amounts, (common.sum() + 1) * units)
+                dense.update(zip(place.column + np.flatnonzero(common), lines.reshape(-1, units)[:-1], strict=True))
             rare = np.flatnonzero(~common[columns] & (amounts != 0))
             sparse.append((factor.unit[rare], place.column + columns[rare], amounts[rare]))
     unit, columns, amounts = (np.concatenate(part) for part in zip(*sparse, strict=True))
@@ -117,15 +118,20 @@ def _by_group(factor: Factor, points: np.ndarray, units: int) -> np.ndarray:
 
 def _stacked(lines: list[np.ndarray], units: int) -> np.ndarray:
     # A lone line is not copied, which matters for a very long series.
-    stacked = lines[0][None] if len(lines) == 1 else np.array(lines).reshape(len(lines), units)
-    return np.require(stacked, float, ["C", "W"])
+    if len(lines) == 1:
+        return np.require(lines[0][None], float, ["C", "W"])
+    stacked = empty_lines(len(lines), units)
+    for line, room in zip(lines, stacked, strict=True):
+        room[:units] = line
+    return stacked
 
 
 def _runs(unit: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:
     """The order that sorts entries by unit, and where each unit's run begins. Both are empty with no entries."""
     if not len(unit):
-        return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    return np.argsort(unit, kind="stable"), np.concatenate([[0], np.cumsum(np.bincount(unit, minlength=units))])
+        return np.zeros(0, np.int64), np.zeros(0, np.int32)
+    order = np.argsort(unit, kind="stable")
+    return order, np.repeat(np.arange(len(unit) + 1, dtype=np.int32), np.diff(unit[order], prepend=-1, append=units))
 
 
 def distinct_units(factors: Sequence[Factor], units: int) -> tuple[np.ndarray, np.ndarray] | None:

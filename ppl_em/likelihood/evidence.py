@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_em.compiled import kernel, vector_kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.lines import BLOCK, TILE, add_dots, add_form, add_lines, cross, empty_lines, less
+from ppl_em.likelihood.lines import BLOCK, TILE, add_form, cross, empty_lines, less
 
 # Stands for a log density of minus infinity, so that a statistic of zero cancels it.
 IMPOSSIBLE = -1e200
@@ -20,7 +20,7 @@ def workspace(design: Design, units: int) -> np.ndarray:
     widest = 0
     for normal in design.dense_normals:
         widest = max(widest, normal[0])
-    return empty_lines(-(-widest // TILE) * TILE + TILE, max(min(BLOCK, units), len(design.dense)))
+    return empty_lines(-(-widest // TILE) * TILE + TILE, min(BLOCK, units))
 
 
 @kernel
@@ -69,7 +69,6 @@ def fill_evidence(
     design: Design, natural: np.ndarray, anchors: np.ndarray, begin: int, size: int, block: np.ndarray, work: np.ndarray
 ) -> None:
     """Write the log evidence of `size` units from `begin`. At the anchor, a Normal's linear terms are zero."""
-    spare = work[-1]
     for state in range(len(block)):
         eta, out = natural[state], block[state, :size]
         level = 0.0
@@ -79,9 +78,6 @@ def fill_evidence(
             level += eta[normal[1]]
         for i in range(size):
             out[i] = level
-        for j in range(len(design.dense)):
-            spare[j] = eta[design.dense_columns[j]]
-        add_lines(out, design.dense, begin, spare[: len(design.dense)])
         for dimension, column, anchor, line in design.dense_normals:
             if dimension == 1:
                 points, centre, bend = design.dense_points[line, begin:], anchors[state, anchor], eta[column + 2]
@@ -90,6 +86,7 @@ def fill_evidence(
             else:
                 _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
                 _add_quadratic(out, work, dimension, eta[column + 1 + dimension :])
+    _visit_dense(design, natural, begin, size, block, np.bool_(False))
     _visit_sparse(design, natural, anchors, begin, size, block, np.bool_(False))
 
 
@@ -104,7 +101,6 @@ def add_expected(
     work: np.ndarray,
 ) -> None:
     """Add the statistics of `size` units from `begin`, weighted by `block`."""
-    spare = work[-1]
     for state in range(len(block)):
         out, weights = expected[state], block[state, :size]
         total = 0.0
@@ -112,10 +108,6 @@ def add_expected(
             total += weights[i]
         for j in range(len(design.shared)):
             out[design.shared_columns[j]] += design.shared[j] * total
-        spare[: len(design.dense)] = 0.0
-        add_dots(spare[: len(design.dense)], design.dense, begin, weights)
-        for j in range(len(design.dense)):
-            out[design.dense_columns[j]] += spare[j]
         for dimension, column, anchor, line in design.dense_normals:
             out[column] += total
             if dimension == 1:
@@ -129,7 +121,40 @@ def add_expected(
             else:
                 _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
                 _add_moments(out[column + 1 :], work, dimension, weights)
+    _visit_dense(design, expected, begin, size, block, np.bool_(True))
     _visit_sparse(design, expected, anchors, begin, size, block, np.bool_(True))
+
+
+@vector_kernel
+def _visit_dense(design: Design, table: np.ndarray, begin: int, size: int, block: np.ndarray, collect: bool) -> None:
+    """Add each dense statistic times `table` to `block` or, if collecting, times `block` to `table`.
+
+    Four lines share a loop, and stay in the nearest cache while every state uses them.
+    """
+    lines, columns, end = design.dense, design.dense_columns, begin + size
+    whole = len(lines) - len(lines) % 4
+    for j in range(0, whole, 4):
+        a, b, c, d = lines[j, begin:end], lines[j + 1, begin:end], lines[j + 2, begin:end], lines[j + 3, begin:end]
+        for state in range(len(block)):
+            own, row = block[state], table[state]
+            wa, wb, wc, wd = row[columns[j]], row[columns[j + 1]], row[columns[j + 2]], row[columns[j + 3]]
+            if collect:
+                for i in range(size):
+                    wa, wb, wc, wd = wa + own[i] * a[i], wb + own[i] * b[i], wc + own[i] * c[i], wd + own[i] * d[i]
+                row[columns[j]], row[columns[j + 1]], row[columns[j + 2]], row[columns[j + 3]] = wa, wb, wc, wd
+            else:
+                for i in range(size):
+                    own[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
+    for j in range(whole, len(lines)):
+        for state in range(len(block)):
+            a, own, wa = lines[j, begin:end], block[state], table[state, columns[j]]
+            if collect:
+                for i in range(size):
+                    wa += own[i] * a[i]
+                table[state, columns[j]] = wa
+            else:
+                for i in range(size):
+                    own[i] += wa * a[i]
 
 
 @kernel

@@ -45,7 +45,7 @@ class Factor:
         else:
             renumbered = np.full(units, -1, np.int32)
             renumbered[kept] = np.arange(len(kept))
-            rows = np.flatnonzero((renumbered >= 0).take(self.unit))
+            rows = np.flatnonzero((renumbered >= 0)[self.unit])
             unit = renumbered.take(self.unit.take(rows))
         group = self.group[: len(rows)] if compact(self.group).size == 1 else self.group.take(rows)
         return replace(self, unit=unit, group=group, values=self.values[rows])

@@ -97,44 +97,6 @@ def exponentiate(block: np.ndarray, size: int, top: np.ndarray) -> None:
 
 
 @vector_kernel
-def add_lines(out: np.ndarray, lines: np.ndarray, begin: int, weights: np.ndarray) -> None:
-    """`out += weights @ lines[:len(weights), begin:]`, four lines to a loop."""
-    end, whole = begin + len(out), len(weights) - len(weights) % 4
-    for j in range(0, whole, 4):
-        a, b, c, d = lines[j, begin:end], lines[j + 1, begin:end], lines[j + 2, begin:end], lines[j + 3, begin:end]
-        wa, wb, wc, wd = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        for i in range(len(out)):
-            out[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
-    for j in range(whole, len(weights)):
-        a, wa = lines[j, begin:end], weights[j]
-        for i in range(len(out)):
-            out[i] += wa * a[i]
-
-
-@vector_kernel
-def add_dots(out: np.ndarray, lines: np.ndarray, begin: int, weights: np.ndarray) -> None:
-    """`out += lines[:len(out), begin:] @ weights`, four lines to a loop."""
-    end, whole = begin + len(weights), len(out) - len(out) % 4
-    for j in range(0, whole, 4):
-        a, b, c, d = lines[j, begin:end], lines[j + 1, begin:end], lines[j + 2, begin:end], lines[j + 3, begin:end]
-        sa = sb = sc = sd = 0.0
-        for i in range(len(weights)):
-            sa += weights[i] * a[i]
-            sb += weights[i] * b[i]
-            sc += weights[i] * c[i]
-            sd += weights[i] * d[i]
-        out[j] += sa
-        out[j + 1] += sb
-        out[j + 2] += sc
-        out[j + 3] += sd
-    for j in range(whole, len(out)):
-        a, sa = lines[j, begin:end], 0.0
-        for i in range(len(weights)):
-            sa += weights[i] * a[i]
-        out[j] += sa
-
-
-@vector_kernel
 def add_form(out: np.ndarray, left: np.ndarray, right: np.ndarray, tile: np.ndarray) -> None:
     """For each unit, `out += left[:TILE] @ tile @ right[:TILE]`."""
     weights = carray(stack_room(_TILE_CELLS), (TILE, TILE))

@@ -20,7 +20,7 @@ _STEP = 1e-5
 _SINGULAR = 1e-7
 # Simulation ends after this many units in a row, or this many data sets, have added nothing.
 _IDLE_UNITS, _IDLE_ROUNDS = 300, 12
-_NUDGE, _NUDGED_PASSES = 1e-3, 300
+_NUDGE, _NUDGED_COST = 1e-3, 4e8
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,10 @@ def left_by_nudge(engine: Engine, values: np.ndarray, start: np.ndarray, rng: np
         if climb.status == Status.CONVERGED:
             height = engine.problem.expect(values).objective
             return space.source[left & (abs(climb.objective - height) < 1e-7)]
-        if climb.passes > _NUDGED_PASSES or climb.status not in (Status.RUNNING, Status.OUT_OF_PASSES):
+        if climb.passes > np.clip(_NUDGED_COST / engine.problem.cost, 15, 300) or climb.status not in (
+            Status.RUNNING,
+            Status.OUT_OF_PASSES,
+        ):
             break
         climb.run(climb.passes + 1 + climb.passes // 4)
     return np.zeros(0, int)

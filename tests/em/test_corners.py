@@ -35,11 +35,12 @@ def test_quantile_regression(seed, terms, quantile):
     assert_allclose(fit.estimates["coef"], exact, atol=1e-6)
 
 
-def test_the_lasso():
+@pytest.mark.parametrize("init", [None, {"coef": 0.0}])
+def test_the_lasso(init):
     x, y = regression(4, 60, 12)
     with pm.Model() as model:
         pm.Normal("y", x @ pm.Laplace("coef", 0, 0.1, shape=12), 1, observed=y)
-    fit = ppl_em.fit_em(model, objective="posterior")
+    fit = ppl_em.fit_em(model, objective="posterior", init=init)
     exact = Lasso(10 / 60, fit_intercept=False, tol=1e-14).fit(x, y).coef_
     assert fit.converged and (exact == 0).sum() > 3
     assert_allclose(fit.estimates["coef"], exact, atol=1e-5)
