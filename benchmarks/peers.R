@@ -26,6 +26,8 @@ if (arguments[1] == "mclust") {
   seconds <- system.time(fit <- em(y, name, start, control = control, warn = FALSE))[["elapsed"]]
   loglik <- fit$loglik
 } else {
+  # Its closing table of response patterns takes minutes on this many, and is no part of EM.
+  assignInNamespace("poLCA.compress", function(y) list(datamat = y[1:2, ], freq = c(1, 1)), "poLCA")
   answers <- as.data.frame(y + 1)
   chances <- matrix(numbers("p"), states, byrow = TRUE)
   start <- lapply(seq_len(columns), function(item) cbind(1 - chances[, item], chances[, item]))

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -117,6 +117,7 @@ def in_r(package: str, problem: Problem, iterations: int) -> Run:
     return Run(*map(float, done.stdout.split()[-2:]))
 
 
+@cache
 def _r_has(package: str) -> bool:
     command = ["Rscript", "-e", f"library({package})"]
     return bool(shutil.which("Rscript")) and subprocess.run(command, capture_output=True).returncode == 0

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from machine import cores
-from peers import peers_for
+from peers import Run, peers_for
 from problems import Problem, chain, latent_classes, normal_mixture
 
 import ppl_em
@@ -15,9 +15,9 @@ from ppl_em.em.m_step import Memory
 
 STEPS = 8
 _PEER_PASSES: dict[Any, dict[str, float]] = {}
-# A peer has arrived when it is this near our log likelihood. It is stopped after about so many seconds, or so many
-# times our time if that is longer.
-NEAR, PATIENCE, LONG_ENOUGH = 1e-6, 15.0, 15
+# A peer has arrived when it is this near our log likelihood. It is stopped at 15 times our time, kept within
+# these seconds.
+NEAR, PATIENCE = 1e-6, (12.0, 30.0)
 
 
 def least_time(work: Callable[[], Any], repeats: int = 3) -> float:
@@ -42,12 +42,20 @@ def plain_path(problem: Problem, iterations: int) -> np.ndarray:
     return fit.trace["objective"].values
 
 
+def best_of(run: Callable[[Problem, int], Run], problem: Problem, iterations: int) -> Run:
+    """Three runs, unless they are long."""
+    runs = [run(problem, iterations)]
+    while len(runs) < 3 and sum(each.seconds for each in runs) < 3:
+        runs.append(run(problem, iterations))
+    return min(runs)
+
+
 def peer_passes(problem: Problem) -> dict[str, float]:
     """The difference between a longer and a shorter fit, so that set-up and compilation are left out."""
     if (shape := (problem.kind, problem.y.shape)) not in _PEER_PASSES:
         wanted, times = plain_path(problem, STEPS)[-1], {}
         for name, run in peers_for(problem):
-            shorter, longer = (min(run(problem, count) for _ in range(2)) for count in (2, STEPS))
+            shorter, longer = (best_of(run, problem, count) for count in (2, STEPS))
             np.testing.assert_allclose(longer.loglik, wanted, rtol=1e-8, err_msg=name)
             times[name] = (longer.seconds - shorter.seconds) / (STEPS - 2)
         _PEER_PASSES[shape] = dict(sorted(times.items(), key=lambda item: item[1]))
@@ -80,11 +88,11 @@ def whole_fit(problem: Problem) -> tuple[str, str, float]:
     ours = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init), repeats)
     read = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init).estimates, repeats)
     peers, each = dict(peers_for(problem)), peer_passes(problem)
-    path = plain_path(problem, int(max(PATIENCE, LONG_ENOUGH * ours) / min(each.values())))
+    path = plain_path(problem, int(np.clip(15 * ours, *PATIENCE) / min(each.values())))
     iterations, roughly = (max(min(int((path < fit.loglik - near).sum()), len(path) - 1), 1) for near in (NEAR, 0.01))
     # Over many iterations set-up no longer counts, and one peer is enough to run.
     rivals = [name for name in each if each[name] < 3 * min(each.values())][: 1 if iterations > 50 else None]
-    runs = {name: min(peers[name](problem, iterations) for _ in range(1 + (iterations < 50))) for name in rivals}
+    runs = {name: best_of(peers[name], problem, iterations) for name in rivals}
     name = min(runs, key=lambda name: runs[name])
     np.testing.assert_allclose(runs[name].loglik, path[iterations], rtol=1e-8, err_msg=name)
     theirs = f"{name} over {runs[name].seconds:.0f}"

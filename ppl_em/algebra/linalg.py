@@ -1,11 +1,28 @@
 """Factorisations of batches of symbolic matrices."""
 
+from collections.abc import Callable
+from functools import wraps
+
 import numpy as np
 
 from ppl_em.algebra.store import ZERO
 from ppl_em.algebra.symbolic import Symbolic
 
 
+def _once(work: Callable[[Symbolic], Symbolic]) -> Callable[[Symbolic], Symbolic]:
+    """Densities, transforms and the M step all factorise the same matrices, at a cost of the dimension cubed."""
+
+    @wraps(work)
+    def remembered(matrix: Symbolic) -> Symbolic:
+        key = (work.__name__, matrix.shape[-1], matrix.nodes.tobytes())
+        if key not in matrix.graph.calls:
+            matrix.graph.calls[key] = work(matrix)
+        return matrix.graph.calls[key].reshape(*matrix.shape)
+
+    return remembered
+
+
+@_once
 def cholesky(matrix: Symbolic) -> Symbolic:
     """The lower factor. It evaluates to NaN where the matrix is not positive definite."""
     graph = matrix.graph
@@ -28,6 +45,7 @@ def solve_lower(factor: Symbolic, right: Symbolic) -> Symbolic:
     return solution
 
 
+@_once
 def inverse_from_cholesky(factor: Symbolic) -> Symbolic:
     inverse = solve_lower(factor, factor.graph.lift(np.eye(factor.shape[-1])))
     return inverse.mT @ inverse

@@ -39,7 +39,7 @@ class Chains(NamedTuple):
 def _is_nearly_normal(
     whitened: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int, rng: np.random.Generator
 ) -> bool:
-    """Whether the gradient is about that of a standard Normal, in which case there is little but a step size to tune."""
+    """Whether the gradient is about a standard Normal's, which leaves little but the step size to tune."""
     points = rng.normal(size=(20, size))
     return bool(np.mean([np.sum((whitened(point)[1] + point) ** 2) for point in points]) < _NEARLY_NORMAL)
 

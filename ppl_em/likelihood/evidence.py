@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl_em.compiled import kernel, vector_kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.lines import BLOCK, TILE, add_form, cross, empty_lines, less
+from ppl_em.likelihood.lines import BLOCK, HALF_TILE, TILE, WHOLE_TILE, add_form, cross, empty_lines, less
 
 # Stands for a log density of minus infinity, so that a statistic of zero cancels it.
 IMPOSSIBLE = -1e200
@@ -42,7 +42,10 @@ def _add_quadratic(out: np.ndarray, residuals: np.ndarray, dimension: int, trian
             for j in range(top, top + TILE):
                 for m in range(side, side + TILE):
                     tile[j - top, m - side] = triangle[j * (j + 1) // 2 + m] if m <= j < dimension else 0.0
-            add_form(out, residuals[top:], residuals[side:], tile)
+            if dimension - top > len(HALF_TILE):
+                add_form(out, residuals[top:], residuals[side:], tile, WHOLE_TILE)
+            else:
+                add_form(out, residuals[top:], residuals[side:], tile, HALF_TILE)
 
 
 @vector_kernel
@@ -50,15 +53,17 @@ def _add_moments(moments: np.ndarray, work: np.ndarray, dimension: int, weights:
     """The weighted sums of the residuals, and then of their products, packed by rows."""
     tile, weighted = np.empty((TILE, TILE)), work[-TILE:]
     for top in range(0, dimension, TILE):
-        for j in range(top, top + TILE):
+        for j in range(top, min(top + TILE, dimension)):
             line, out, total = work[j], weighted[j - top], 0.0
             for i in range(len(weights)):
                 out[i] = weights[i] * line[i]
                 total += out[i]
-            if j < dimension:
-                moments[j] += total
+            moments[j] += total
         for side in range(0, top + 1, TILE):
-            cross(tile, weighted, work[side:], len(weights))
+            if dimension - top > len(HALF_TILE):
+                cross(tile, weighted, work[side:], len(weights), WHOLE_TILE)
+            else:
+                cross(tile, weighted, work[side:], len(weights), HALF_TILE)
             for j in range(top, min(top + TILE, dimension)):
                 for m in range(side, min(side + TILE, j + 1)):
                     moments[dimension + j * (j + 1) // 2 + m] += tile[j - top, m - side]

@@ -13,6 +13,8 @@ BLOCK = 512
 # Products are taken this many lines by this many at a time, which keeps their sums in registers.
 TILE = 4
 _TILE_CELLS = (0,) * TILE**2
+# The compiler knows the length of a tuple, and unrolls a loop over it.
+WHOLE_TILE, HALF_TILE = tuple(range(TILE)), tuple(range(TILE // 2))
 
 _LOG_2 = float(np.log(2.0))
 _EXP_SERIES = tuple(1 / np.cumprod(np.arange(1.0, 13.0))[::-1])
@@ -97,15 +99,15 @@ def exponentiate(block: np.ndarray, size: int, top: np.ndarray) -> None:
 
 
 @vector_kernel
-def add_form(out: np.ndarray, left: np.ndarray, right: np.ndarray, tile: np.ndarray) -> None:
-    """For each unit, `out += left[:TILE] @ tile @ right[:TILE]`."""
+def add_form(out: np.ndarray, left: np.ndarray, right: np.ndarray, tile: np.ndarray, rows: tuple[int, ...]) -> None:
+    """For each unit, `out += left[rows] @ tile[rows] @ right[:TILE]`."""
     weights = carray(stack_room(_TILE_CELLS), (TILE, TILE))
     for j in range(TILE):
         for m in range(TILE):
             weights[j, m] = tile[j, m]
     for i in range(len(out)):
         total = out[i]
-        for j in range(TILE):
+        for j in range(len(rows)):
             inner = 0.0
             for m in range(TILE):
                 inner += weights[j, m] * right[m, i]
@@ -114,14 +116,14 @@ def add_form(out: np.ndarray, left: np.ndarray, right: np.ndarray, tile: np.ndar
 
 
 @vector_kernel
-def cross(tile: np.ndarray, left: np.ndarray, right: np.ndarray, size: int) -> None:
-    """`tile = left[:TILE, :size] @ right[:TILE, :size].T`."""
+def cross(tile: np.ndarray, left: np.ndarray, right: np.ndarray, size: int, rows: tuple[int, ...]) -> None:
+    """`tile[rows] = left[rows, :size] @ right[:TILE, :size].T`."""
     sums = carray(stack_room(_TILE_CELLS), (TILE, TILE))
     for j in range(TILE):
         for m in range(TILE):
             sums[j, m] = 0.0
     for i in range(size):
-        for j in range(TILE):
+        for j in range(len(rows)):
             for m in range(TILE):
                 sums[j, m] += left[j, i] * right[m, i]
     for j in range(TILE):

@@ -22,13 +22,13 @@ class MultivariateNormal(Gaussian):
 
     def natural(self, *arguments: Symbolic) -> Symbolic:
         _, cov, seen, shift = arguments
-        factor = linalg.cholesky(seen @ cov @ seen.mT)
+        factor = linalg.cholesky(_of_seen(cov, seen))
         return natural_about_anchor(shift, linalg.inverse_from_cholesky(factor), linalg.diagonal(factor).log().sum())
 
     def terms(self, expected: Symbolic, *arguments: Symbolic) -> list[Term]:
         mu, cov, seen, shift = arguments
         size, total, scatter = moments_about_mean(expected, shift)
-        precision = linalg.inverse_from_cholesky(linalg.cholesky(seen @ cov @ seen.mT))
+        precision = linalg.inverse_from_cholesky(linalg.cholesky(_of_seen(cov, seen)))
         if seen.shape[-2] < seen.shape[-1]:
             # Complete the scatter by the regression of the unseen cells on the seen ones.
             unseen = 1 - seen.numbers.sum(axis=-2)[..., None]
@@ -42,3 +42,7 @@ class MultivariateNormal(Gaussian):
 
     def spread(self, values: np.ndarray, *arguments: Symbolic) -> Spread:
         return Spread(arguments[1], min(rounding_variance(column) for column in values.T))
+
+
+def _of_seen(cov: Symbolic, seen: Symbolic) -> Symbolic:
+    return cov if seen.shape[-2] == seen.shape[-1] else seen @ cov @ seen.mT
