@@ -22,7 +22,7 @@ def main() -> int:
     print("| methods | replications | workers | seconds | target | coverage |\n|---|--:|---|--:|--:|---|")
     missed = False
     for methods, replications, target in CASES:
-        for jobs in (None, 1, 2):
+        for jobs in (None, 1):
             # Workers left from an earlier run would hide the cost of starting them.
             get_reusable_executor().shutdown(wait=True)
             begun = time.perf_counter()

@@ -34,13 +34,13 @@ from ppl_em.likelihood.symmetry import (
 )
 from ppl_em.reader.reading import Reading
 from ppl_em.uncertainty.goodness import GoodnessOfFit, goodness_of_fit
-from ppl_em.uncertainty.identifiability import Identifiability, left_by_nudge, structural
+from ppl_em.uncertainty.identifiability import Identifiability, structural
 from ppl_em.uncertainty.information import Errors, Information
+from ppl_em.uncertainty.nudge import along_ridge
 
 # Checking identifiability takes two small passes for each parameter, so large problems have a quicker check.
 CHECKED_AT_ONCE = 100
 WEAK_FROM = 0.99
-SETTLING_PASSES = 150
 
 
 def _lazy[T](compute: Callable[[Any], T]) -> cached_property[T]:
@@ -172,23 +172,11 @@ class EMFit:
     @_lazy
     def estimates(self) -> xr.Dataset:
         """The parameters and the derived quantities."""
-        self._warn_of_ridge()
+        if self.converged and not self.is_small:
+            start, rng = self.in_order(self.search.best.path[0]), np.random.default_rng(self._seeds[1])
+            if len(loose := along_ridge(self.search.engine, self._starts.engine, self.values, start, rng)):
+                warnings.warn(unidentified(self.reading.quantities.labels_of(loose)), EstimateWarning, stacklevel=4)
         return labelled(self.reading.quantities, self.reading.quantities.program(self.values))
-
-    def _warn_of_ridge(self) -> None:
-        """For a fit that is not small. A sample can show that there is no ridge, but not that there is one."""
-        if self.is_small or not self.converged:
-            return
-        start, rng = self.in_order(self.search.best.path[0]), np.random.default_rng(self._seeds[1])
-        if self.screening.size < self.problem.size / 4:
-            on_sample = Climb(self._starts.engine, self.values)
-            on_sample.run(SETTLING_PASSES)
-            if on_sample.status == Status.CONVERGED and not len(
-                left_by_nudge(on_sample.engine, on_sample.values, start, rng)
-            ):
-                return
-        if len(loose := left_by_nudge(self.search.engine, self.values, start, rng)):
-            warnings.warn(unidentified(self.reading.quantities.labels_of(loose)), EstimateWarning, stacklevel=5)
 
     @_lazy
     def trace(self) -> xr.Dataset:

@@ -130,11 +130,9 @@ def _from_init(reading: Reading, init: Mapping[str, Any], starts: Starts) -> np.
             raise ModelError(
                 f"`init` for `{parameter.name}` must be numbers of the shape {parameter.index.shape}."
             ) from error
-    inside = space.at(space.to_coordinates(space.clipped(values)))
-    outside = np.flatnonzero(~np.isclose(inside, values, rtol=1e-5, atol=1e-8))
-    if len(outside) or not space.allows(values):
-        name = space.names_of(outside if len(outside) else space.slack.inputs)[0]  # type: ignore[union-attr]
+    if len(outside := space.outside(values)):
+        name = space.names_of(outside)[0]
         raise ModelError(
             f"`init` for `{name}` is outside its support or breaks its constraints. Give values that it can take."
         )
-    return np.where(space.boxed, space.clipped(values), inside)
+    return np.where(space.boxed, space.clipped(values), space.at(space.to_coordinates(space.clipped(values))))

@@ -6,7 +6,6 @@ import warnings
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import cloudpickle
 import numpy as np
 import xarray as xr
 from scipy.special import ndtri
@@ -16,7 +15,7 @@ from ppl_em.errors import EstimateWarning, ModelError
 from ppl_em.likelihood.relabel import relabelled, switched
 from ppl_em.likelihood.symmetry import permitted
 from ppl_em.progress import tracked
-from ppl_em.uncertainty.bootstrap import FEWEST_CASES, has_cases, replicates
+from ppl_em.uncertainty.bootstrap import FEWEST_CASES, Replicates, has_cases
 from ppl_em.uncertainty.profile import Profile
 
 if TYPE_CHECKING:
@@ -60,8 +59,9 @@ def profile(fit: EMFit, prob: float) -> xr.Dataset:
 def bootstrap(
     fit: EMFit, prob: float, kind: str | None, count: int, starts: int, jobs: int | None, seed: Any
 ) -> xr.Dataset:
-    from joblib import Parallel, delayed, effective_n_jobs
+    from ppl_em.analysis import workers
 
+    workers.check_jobs(jobs)
     kind, quantities = kind or ("case" if has_cases(fit.problem) else "parametric"), fit.reading.quantities.summarised
     if kind == "case" and not has_cases(fit.problem):
         raise ModelError(f'A case bootstrap needs {FEWEST_CASES} or more independent units. Use `kind="parametric"`.')
@@ -72,14 +72,10 @@ def bootstrap(
                 f'A parametric bootstrap needs whole `weights` of at most {MOST_REDRAWN}. Use `kind="case"`.'
             )
         simulate = partial(fit.reading.simulated, with_prior=fit.objective == "posterior", weighted=True)
-    generators, workers = np.random.default_rng(seed).spawn(count), effective_n_jobs(jobs)
-    shares = [generators[count * n // workers : count * (n + 1) // workers] for n in range(workers)]
-    if workers == 1:
-        rows = replicates(fit.search.engine, fit.values, simulate, starts, tracked(generators, "Bootstrap", count))
-    else:
-        # joblib's own pickler cannot take a PyMC model.
-        work = cloudpickle.dumps(partial(replicates, fit.search.engine, fit.values, simulate, starts))
-        rows = np.vstack(Parallel(workers)(delayed(lambda own: cloudpickle.loads(work)(own))(own) for own in shares))
+    work = Replicates(fit.search.engine, fit.values, simulate, starts, np.random.default_rng(seed).spawn(count))
+    tasks = [(work, index) for index in range(count)]
+    found = dict(tracked(workers.results(tasks, jobs, fit.source), "Bootstrap", count))
+    rows = np.reshape([found[index] for index in range(count)], (count, len(fit.values)))
     kept = rows[np.isfinite(rows).all(axis=1)]
     if len(kept) < 2:
         raise ModelError(f'{count - len(kept)} of {count} bootstrap replicates failed. Use `method="profile"`.')

@@ -76,10 +76,9 @@ def verdict(table: pd.DataFrame, findings: list[Finding]) -> str:
     if "not_identified" in kinds:
         known = f" The data do determine {listed(list(compared.index), 4)}." if len(compared) else ""
         return f"The point estimate cannot be trusted: many other parameter values fit the data exactly as well.{known}"
-    if len(_differing(table)):
+    if differing := len(_differing(table)):
         agreement = (
-            f"EM and the posterior differ on {len(_differing(table))} of {len(table)} quantities, so report the "
-            "posterior for those."
+            f"EM and the posterior differ on {differing} of {len(table)} quantities, so report the posterior for those."
         )
     elif len(compared):
         scope = "" if len(compared) == table["r_hat"].notna().sum() else " wherever EM has a standard error"

@@ -149,6 +149,18 @@ class Space:
     def allows(self, values: np.ndarray) -> bool:
         return self.slack is None or bool((self.slack(values) >= 0).all())
 
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        """The places of values that their supports or constraints do not allow."""
+        inside = self.at(self.to_coordinates(self.clipped(values)))
+        places = np.flatnonzero(~np.isclose(inside, values, rtol=1e-5, atol=1e-8) | ~np.isfinite(values))
+        return places if len(places) or self.slack is None or self.allows(values) else self.slack.inputs
+
+    def moved(self, x: np.ndarray, which: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """The values with some of the coordinates `x` replaced."""
+        whole = x.copy()
+        whole[which] = own
+        return self.at(whole)
+
     def tied_to(self, places: np.ndarray) -> np.ndarray:
         """A mask of these values and of all that share a constraint with them."""
         return np.isin(self.atom, self.atom[places])

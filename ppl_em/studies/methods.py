@@ -119,7 +119,7 @@ class Trial:
         if name == "wald":
             return intervals.wald_bounds(fit, prob)
         try:
-            dataset = fit.intervals(name, prob, replicates=self._settings.bootstrap, seed=self._generator(name))
+            dataset = fit.intervals(name, prob, replicates=self._settings.bootstrap, jobs=1, seed=self._generator(name))
         except ModelError:
             return np.full((2, len(self._quantities.labels)), np.nan)
         return np.concatenate([dataset[own].values.reshape(-1, 2) for own in self._quantities.shapes]).T

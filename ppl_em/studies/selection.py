@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ppl_em.analysis import workers
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.fit import SEED, check_count, run_em
@@ -16,7 +17,6 @@ from ppl_em.analysis.loo import loo as leave_one_out
 from ppl_em.analysis.posterior import Groundwork
 from ppl_em.errors import DataError, ModelError
 from ppl_em.progress import reporting_to, tracked
-from ppl_em.studies import workers
 from ppl_em.studies.criteria import measures
 from ppl_em.studies.likelihood_ratio import FEWEST_REPLICATES, RatioTest
 from ppl_em.studies.opening import is_function, read_any, table_for

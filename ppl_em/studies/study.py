@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ppl_em.analysis import workers
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.fit import SEED, check_count
 from ppl_em.analysis.source import Source
 from ppl_em.errors import ModelError
 from ppl_em.findings import listed
 from ppl_em.progress import stage, tracked
-from ppl_em.studies import journal, workers
+from ppl_em.studies import journal
 from ppl_em.studies.experiment import Experiment, Methods
 from ppl_em.studies.methods import METHODS, Settings
 from ppl_em.studies.opening import read_any

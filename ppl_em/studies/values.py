@@ -37,7 +37,7 @@ def chosen_values(model: Any, reading: Reading, given: Any) -> np.ndarray:
         raise ModelError(f"The truth must give every parameter, and lacks {listed(names, 20)}.")
     # Two elements that are one value, as in a symmetric matrix, must agree.
     index = _places(space)
-    if len(bad := np.union1d(_outside(space, values), index[~np.isclose(values[index], flat[: len(index)])])):
+    if len(bad := np.union1d(space.outside(values), index[~np.isclose(values[index], flat[: len(index)])])):
         raise ModelError(
             f"The truth puts `{space.names_of(bad)[0]}` outside its support or breaks its constraints. Give values "
             "that it can take; probabilities must add up to one."
@@ -85,13 +85,6 @@ def laid_out(quantities: Quantities, given: Mapping[Any, Any], what: str) -> np.
     return flat
 
 
-def _outside(space: Space, values: np.ndarray) -> np.ndarray:
-    """The places of values that their supports or constraints do not allow."""
-    inside = space.at(space.to_coordinates(space.clipped(values)))
-    outside = np.flatnonzero(~np.isclose(inside, values, rtol=1e-5, atol=1e-8) | ~np.isfinite(values))
-    return outside if len(outside) or space.allows(values) else np.asarray(space.slack.inputs)  # type: ignore[union-attr]
-
-
 def prior_values(reading: Reading, rng: np.random.Generator) -> np.ndarray:
     """PyMC's samplers know nothing of orderings and potentials, so draws that break them are rejected."""
     space, variables = reading.space, reading.variables
@@ -102,7 +95,7 @@ def prior_values(reading: Reading, rng: np.random.Generator) -> np.ndarray:
             raise ModelError(f"PyMC cannot draw from the prior of {listed(names)}. Give values, or a proper prior.")
         values = parameter_values(space, np.concatenate([draw.ravel() for draw in draws]))
         own = [float(potential(values)[0]) for potential in reading.potentials.values()]
-        if len(_outside(space, values)) or not np.isfinite(own).all():
+        if len(space.outside(values)) or not np.isfinite(own).all():
             continue
         heights.append(own)
         if (varies := ~np.isclose(own, heights[0])).any():

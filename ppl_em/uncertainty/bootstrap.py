@@ -1,6 +1,6 @@
 """Refit on resampled or simulated data, from the estimate and from any further starts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,6 @@ from ppl_em.em.climb import Climb, Engine, Status
 from ppl_em.em.search import MAX_PASSES, SAME, engine_for, search, starts_for
 from ppl_em.likelihood.latents.choice import Choice
 from ppl_em.likelihood.problem import Problem
-from ppl_em.progress import reporting_to
 
 FEWEST_CASES = 10
 # A state with less weight than this has lost all its units.
@@ -32,32 +31,33 @@ def _empty_states(problem: Problem, values: np.ndarray) -> int:
     return sum(int((total < _EMPTY).sum()) for total in totals.values())
 
 
-def replicates(
-    engine: Engine,
-    values: np.ndarray,
-    simulate: Simulate | None,
-    starts: int,
-    generators: Iterable[np.random.Generator],
-) -> np.ndarray:
-    """A row of values for each generator; NaN where EM collapsed, emptied a state or did not converge."""
-    rows, empty = [], _empty_states(engine.problem, values)
-    for rng in generators:
-        with np.errstate(all="ignore"), reporting_to(None):
-            rows.append(row := np.full(len(values), np.nan))
-            if simulate is None:
-                own = replace(engine, problem=engine.problem.resampled(rng))
-            elif (problem := simulate(values, rng)) is not None:
-                own = engine_for(problem)
-            else:
-                continue
-            climb = Climb(own, values)
-            climb.run(MAX_PASSES, 1e-8)
-            if starts > 1:
-                other = search(own, starts_for(own, lambda: values, rng), [], starts - 1, MAX_PASSES).best
-                if other.status == Status.CONVERGED and (
-                    climb.status != Status.CONVERGED or other.objective > climb.objective + SAME
-                ):
-                    climb = other
-            if climb.status == Status.CONVERGED and _empty_states(own.problem, climb.values) <= empty:
-                row[:] = climb.values
-    return np.reshape(rows, (-1, len(values)))
+class Replicates:
+    """Called with a replicate's index, it gives its values: NaN if EM failed or emptied a state."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        values: np.ndarray,
+        simulate: Simulate | None,
+        starts: int,
+        rngs: list[np.random.Generator],
+    ) -> None:
+        self._engine, self._values, self._simulate, self._starts, self._rngs = engine, values, simulate, starts, rngs
+        self._empty = _empty_states(engine.problem, values)
+
+    def __call__(self, index: int) -> np.ndarray:
+        rng, values, failed = self._rngs[index], self._values, np.full(len(self._values), np.nan)
+        if self._simulate is None:
+            engine = replace(self._engine, problem=self._engine.problem.resampled(rng))
+        elif (problem := self._simulate(values, rng)) is not None:
+            engine = engine_for(problem)
+        else:
+            return failed
+        climb = Climb(engine, values)
+        climb.run(MAX_PASSES, 1e-8)
+        if self._starts > 1:
+            other = search(engine, starts_for(engine, lambda: values, rng), [], self._starts - 1, MAX_PASSES).best
+            is_higher = climb.status != Status.CONVERGED or other.objective > climb.objective + SAME
+            climb = other if other.status == Status.CONVERGED and is_higher else climb
+        is_sound = climb.status == Status.CONVERGED and _empty_states(engine.problem, climb.values) <= self._empty
+        return climb.values if is_sound else failed

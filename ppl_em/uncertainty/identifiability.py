@@ -11,7 +11,6 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from ppl_em.algebra.program import Program
-from ppl_em.em.climb import Climb, Engine, Status
 from ppl_em.em.curvature import differences, in_coordinates, probe
 from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.problem import Problem
@@ -20,7 +19,6 @@ _STEP = 1e-5
 _SINGULAR = 1e-7
 # Simulation ends after this many units in a row, or this many data sets, have added nothing.
 _IDLE_UNITS, _IDLE_ROUNDS = 300, 12
-_NUDGE, _NUDGED_COST = 1e-3, 4e8
 
 
 @dataclass(frozen=True)
@@ -61,9 +59,7 @@ class _Scores:
 
     def slopes(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         def moved(own: np.ndarray) -> np.ndarray:
-            x = self.x.copy()
-            x[self.free] = own
-            return function(self.space.at(x))
+            return function(self.space.moved(self.x, self.free, own))
 
         ahead, behind = differences(moved, self.x[self.free], _STEP * self.scale)
         return np.nan_to_num((ahead + behind) / 2 * self.scale, posinf=0, neginf=0)
@@ -117,23 +113,3 @@ def structural(
     changes = np.array([np.linalg.norm(slopes @ projector[:, ridge == own], axis=1) for own in range(count)])
     masks = changes > 1e-4 * np.linalg.norm(slopes, axis=1) + noise
     return best.rank, masks[masks.any(axis=1)]
-
-
-def left_by_nudge(engine: Engine, values: np.ndarray, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The places of the values that EM does not bring back after a nudge. It takes a few passes at any size."""
-    space = engine.problem.space
-    x, is_share = space.to_coordinates(values), (space.on_simplex | (space.upper - space.lower <= 1))[space.source]
-    size = np.where(is_share, 0.1, np.abs(x - space.to_coordinates(start)) + 0.01 * np.minimum(np.abs(x), 1))
-    nudge = _NUDGE * size * rng.uniform(0.5, 1, len(x)) * rng.choice([-1, 1], len(x))
-    climb = Climb(engine, space.at(x + nudge))
-    while climb.usable and (left := np.abs(climb.point.x - x) > 0.05 * np.abs(nudge) + 1e-12 * np.abs(x)).any():
-        if climb.status == Status.CONVERGED:
-            height = engine.problem.expect(values).objective
-            return space.source[left & (abs(climb.objective - height) < 1e-7)]
-        if climb.passes > np.clip(_NUDGED_COST / engine.problem.cost, 15, 300) or climb.status not in (
-            Status.RUNNING,
-            Status.OUT_OF_PASSES,
-        ):
-            break
-        climb.run(climb.passes + 1 + climb.passes // 4)
-    return np.zeros(0, int)

@@ -65,9 +65,7 @@ class Information:
         return (ahead + behind) / 2 * self.scale
 
     def _outputs(self, program: Program, own: np.ndarray) -> np.ndarray:
-        x = self._x.copy()
-        x[self._free] = own
-        return program(self.problem.space.at(x))
+        return program(self.problem.space.moved(self._x, self._free, own))
 
     @cached_property
     def _active_slacks(self) -> np.ndarray:

@@ -176,3 +176,16 @@ def test_a_local_cluster_listens_on_loopback_alone(monkeypatch):
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         listening = [c.laddr.ip for process in processes for c in process.net_connections() if c.status == "LISTEN"]
         assert set(listening) == {"127.0.0.1"}
+
+
+def test_a_study_and_a_selection_give_the_same_tables_on_the_cluster(client):
+    def tables():
+        study = ppl_em.study(four_outcomes.model, truth={"theta": 0.3}, replications=20, methods=["wald"])
+        over = {"components": [1, 2]}
+        return study.table, ppl_em.select(mixture.model, data=mixture.example(), over=over, starts=2, lrt=19).table
+
+    with joblib.parallel_config("dask", n_jobs=-1), get_task_stream() as stream:
+        shared = tables()
+    assert len(stream.data) >= 4
+    for ours, theirs in zip(shared, tables(), strict=True):
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-8)
