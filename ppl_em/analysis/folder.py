@@ -34,8 +34,11 @@ def write_folder(folder: Path, files: Mapping[str, str | bytes]) -> None:
 
 
 def check_folder(folder: Path, names: Iterable[str]) -> None:
-    """Refuse a folder where writing these names would replace a file that is not ours."""
-    ours = _listed(folder)
+    """Refuse a folder where writing these names would replace a file that is not ours, or results of another kind."""
+    ours, names = _listed(folder), list(names)
+    # Each kind of result has a record of its own name.
+    if records := [name for name in ours if name.endswith(".json") and name not in names and (folder / name).exists()]:
+        raise FileExistsError(f"{folder} holds results of another kind ({records[0]}). Choose another folder.")
     for name in names:
         path = folder / name
         if (name not in ours and os.path.lexists(path)) or path.is_dir():

@@ -134,6 +134,8 @@ def test_a_saved_result_predicts_and_holds_no_unused_column(survey, tmp_path, ca
     rows = pd.DataFrame(json.loads(capsys.readouterr().out)["predictions"])
     assert_allclose(rows["posterior_log_density"], ppl_em.predict(comparison)["posterior_log_density"][:7])
     assert pd.read_csv(tmp_path / "out" / "predictions.csv")["id"][0] == "'=1+0"
+    assert main(f"predict {tmp_path}/saved --out {tmp_path}/saved".split()) == 1
+    assert "results of another kind" in capsys.readouterr().err and ppl_em.load(tmp_path / "saved").em.converged
     assert "Rows in each state" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
