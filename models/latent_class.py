@@ -39,6 +39,8 @@ def model(
         for item in items:
             answers, levels = take.levels(data, item, missing=True, least=2)
             name = str(item).replace("/", "_").replace("::", "_")
+            while f"p_{name}" in latent_class.named_vars:
+                name += "_"
             latent_class.add_coord(f"{name}_level", levels)
             chances = shares(f"p_{name}", "class", f"{name}_level")
             pm.Categorical(f"y_{name}", chances[z], observed=answers)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from ppl_em import columns
 from ppl_em.analysis.source import Source
-from ppl_em.errors import ModelError
+from ppl_em.errors import DataError, ModelError
 from ppl_em.findings import listed
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.split import Split
@@ -26,15 +26,12 @@ from ppl_em.reader.variables import sort_variables
 from ppl_em.tables.grid import tidy
 from ppl_em.tables.rows import ROW, row_numbers
 
-_PROBED_ROWS = 200
-
 
 class Extension(NamedTuple):
     """`problem` has the further rows alone, and `reading` has them after the rows in hand."""
 
     reading: Reading
     problem: Problem
-    notices: list[str]
     was_rescaled: bool
 
 
@@ -44,22 +41,27 @@ def _off_centre(reading: Reading) -> np.ndarray:
     return reading.space.at(x + noise[0] * np.minimum(np.abs(x), 1) + noise[1] * (x == 0))
 
 
+def _shapes(reading: Reading) -> set[tuple[str, tuple[int, ...]]]:
+    return {(parameter.name, parameter.index.shape) for parameter in reading.space.parameters}
+
+
 def _wholes(reading: Reading) -> list[int]:
     """For each part, how many independent pieces it has: units, or a chain's sequences."""
     pairs = zip(reading.layout.groups, reading.problem.parts, strict=True)
     return [int((part.move < 0).sum()) if isinstance(part, Chain) else group.units for group, part in pairs]
 
 
-def _evidence(problem: Problem, values: np.ndarray, of_observations: bool = False) -> Iterator[np.ndarray]:
-    """All that the units' densities are made of, or just the observations' share."""
+def evidence_of(problem: Problem, values: np.ndarray, by_step: bool = False) -> Iterator[np.ndarray]:
+    """All that the units' densities are made of. `by_step` leaves out what a chain's steps owe to their order."""
     for part, at in zip(problem.parts, problem.coefficients(values), strict=True):
-        evidence = part.log_evidence(part.of_observations(at) if of_observations else at)
+        is_chain = isinstance(part, Chain)
+        evidence = part.log_evidence(part.of_observations(at) if is_chain and by_step else at)
         yield part.for_users(evidence + part.constants()[:, None])
-        if isinstance(part, Chain) and not of_observations:
+        if isinstance(part, Chain) and not by_step:
             yield part.log_transition(at)[part.move[part.move >= 0]]
 
 
-def _alike(these: list[np.ndarray], those: list[np.ndarray]) -> bool:
+def alike(these: list[np.ndarray], those: list[np.ndarray]) -> bool:
     return len(these) == len(those) and all(
         a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=1e-9) for a, b in zip(these, those, strict=True)
     )
@@ -91,6 +93,7 @@ class Precedent:
         if self.key is not None:
             self.source = replace(self.source, table=_with_plain_keys(self.source.table, self.key))
             self.reading = self._read(self.source.table)
+        self._check_repeat()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"source": self.source, "values": self.values, "key": self.key}
@@ -119,8 +122,17 @@ class Precedent:
             return None
         raise ModelError(
             "Further rows do not make further units in this model, so it cannot be applied to them. Let each row be a "
-            "unit, or name each row's unit or sequence in one column."
+            "unit, or name each row's unit or sequence in one column, and drop any repeated rows beforehand."
         )
+
+    def _check_repeat(self) -> None:
+        """The rows in hand, put after themselves, must score as they do in their own place."""
+        again = evidence_of(self.extended(self.source.table).problem, self.values)
+        if not alike([np.sort(each, axis=None) for each in again], [np.sort(each, axis=None) for each in self._scores]):
+            raise ModelError(
+                "The model function scores a row by its place in the table or by its neighbours, or drops repeated "
+                "rows, so it cannot be applied to other rows. Put trends and lags in columns of the table beforehand."
+            )
 
     def codes(self, rows: pd.DataFrame) -> np.ndarray:
         """Each row's unit or sequence, numbered in order of appearance."""
@@ -136,14 +148,23 @@ class Precedent:
             spelt = cells.map({v: v if v in exact else known.get(_plain(v)) for v in cells.dropna().unique()})
             wanted = f"a level of the fitted data ({listed(sorted(map(str, exact)), 8)})"
             columns.refuse(rows[name], (cells.notna() & spelt.isna()).to_numpy(), wanted)
-            rows[name] = spelt.astype(table[name].dtype)
+            # A gap has no place among plain truth values, and would become true.
+            rows[name] = spelt if table[name].dtype == bool and spelt.isna().any() else spelt.astype(table[name].dtype)
         return rows
 
     def extended(self, rows: pd.DataFrame, weights: np.ndarray | None = None) -> Extension:
         """`rows` are `conformed`, and each unit's lie together. `weights` are for the units that they make."""
-        model, notices = self.source.build(_joined(self.source.table, rows, self.key))
-        reading = Reading(sort_variables(model))
-        self._check_parameters(reading, rows)
+        try:
+            reading = self._read(_joined(self.source.table, rows, self.key))
+        except Exception as error:
+            if isinstance(error, DataError):
+                raise
+            self._blame_levels(rows)
+            raise DataError(f"The model function fails on these rows: {type(error).__name__}: {error}") from error
+        if changed := _shapes(reading) ^ _shapes(self.reading):
+            self._blame_levels(rows)
+            names = listed(sorted({f"`{name}`" for name, _ in changed}))
+            raise ModelError(f"Further rows change the shape of {names}, so one estimate cannot serve them all.")
         if was_rescaled := not self._keeps_scores(reading):
             with suppress(Exception):
                 reading = Reading(rescaled(reading.variables, self.reading.variables))
@@ -155,40 +176,28 @@ class Precedent:
                 )
         pairs = zip(reading.problem.parts, self.reading.layout.groups, strict=True)
         parts = [part.stretch(slice(group.units, None), weights) for part, group in pairs]
-        return Extension(reading, Problem(reading.space, parts), notices, was_rescaled)
+        return Extension(reading, Problem(reading.space, parts), was_rescaled)
 
-    def _check_parameters(self, reading: Reading, rows: pd.DataFrame) -> None:
-        def shapes(own: Reading) -> set[tuple[str, tuple[int, ...]]]:
-            return {(parameter.name, parameter.index.shape) for parameter in own.space.parameters}
-
-        if not (changed := shapes(reading) ^ shapes(self.reading)):
-            return
+    def _blame_levels(self, rows: pd.DataFrame) -> None:
+        """Refuse the new values of a column if one of them, in a row that is otherwise known, upsets the model."""
         table = self.source.table
         for name in table.columns.difference([self.key]):
-            unseen = (rows[name].notna() & ~rows[name].isin(table[name])).to_numpy()
-            if unseen.any() and shapes(self._read(_joined(table, rows[unseen][:1], self.key))) != shapes(self.reading):
-                columns.refuse(rows[name], unseen, "a level of the fitted data")
-        names = listed(sorted({f"`{name}`" for name, _ in changed}))
-        raise ModelError(f"Further rows change the shape of {names}, so one estimate cannot serve them all.")
+            if (unseen := (rows[name].notna() & ~rows[name].isin(table[name])).to_numpy()).any():
+                probe, is_level = table[:1].copy(), True
+                probe[name] = rows[name][unseen].to_numpy()[:1]
+                with suppress(Exception):
+                    is_level = _shapes(self._read(_joined(table, probe, self.key))) != _shapes(self.reading)
+                columns.refuse(rows[name], unseen & is_level, "a level of the fitted data")
 
     @cached_property
     def _scores(self) -> list[np.ndarray]:
-        return list(_evidence(self.reading.problem, self.values))
+        return list(evidence_of(self.reading.problem, self.values))
 
     def _keeps_scores(self, reading: Reading) -> bool:
         parts, groups = reading.problem.parts, self.reading.layout.groups
         leading = [part.stretch(slice(group.units)) for part, group in zip(parts, groups, strict=False)]
-        scores = _evidence(Problem(reading.space, leading), self.values)
-        return len(parts) == len(groups) and _alike(list(scores), self._scores)
-
-    @cached_property
-    def keeps_order(self) -> bool:
-        """Whether the units follow the rows' order, and none is scored by its neighbours, as with a lag."""
-        rows = self.source.table.iloc[np.argsort(self.codes(self.source.table), kind="stable")[:_PROBED_ROWS]]
-        forwards, backwards = (
-            list(_evidence(self.extended(own).problem, self.values, of_observations=True)) for own in (rows, rows[::-1])
-        )
-        return _alike(forwards, [each[::-1] for each in backwards])
+        scores = evidence_of(Problem(reading.space, leading), self.values)
+        return len(parts) == len(groups) and alike(list(scores), self._scores)
 
 
 def _appearance(rows: pd.DataFrame, key: Any) -> np.ndarray:

@@ -14,6 +14,7 @@ from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.latent import thinned
 from ppl_em.analysis.precedent import Precedent
 from ppl_em.analysis.prediction import by_row, by_unit
+from ppl_em.analysis.row_checks import check_order
 from ppl_em.analysis.saved import SavedComparison, load
 from ppl_em.analysis.saved_source import restored_source, total_density
 from ppl_em.analysis.source import Source, is_partitioned
@@ -49,24 +50,25 @@ def predict(
         raise ModelError(f"There are no predictions, because EM did not converge: {fit.status}.")
     with computing():
         if isinstance(result, SavedComparison):
-            source, precedent = _restored(result, model)
+            source, precedent, known = _restored(result, model)
         elif fit.source is not None:
-            source, precedent = fit.source, Precedent(fit.source, fit.values)
+            source, precedent, known = fit.source, Precedent(fit.source, fit.values), fit.source.identifiers
         elif data is None:
             problem = fit.reading.problem
             return by_unit(fit.reading, problem, fit.values, None if draws is None else thinned(draws, problem.cost))
         else:
             raise ModelError("To predict other rows, fit a model function with `data=`, and not a finished model.")
+        check_order(precedent)
         rows = next(table for table in (data, source.frame, source.table) if table is not None)
         draws = None if draws is None else thinned(draws, precedent.reading.problem.cost)
         if is_partitioned(rows):
             from ppl_em.analysis.partitioned.opening import by_partition, leading_rows
 
-            return by_partition(precedent, rows, draws, _kept(precedent, leading_rows(rows), keep))
-        return pd.concat([rows[_kept(precedent, rows, keep)], by_row(precedent, rows, draws)], axis=1)
+            return by_partition(precedent, rows, draws, _kept(precedent, leading_rows(rows), keep, known))
+        return pd.concat([rows[_kept(precedent, rows, keep, known)], by_row(precedent, rows, draws)], axis=1)
 
 
-def _restored(saved: SavedComparison, function: Callable[..., Any] | None) -> tuple[Source, Precedent]:
+def _restored(saved: SavedComparison, function: Callable[..., Any] | None) -> tuple[Source, Precedent, list[Any]]:
     if saved.source is None:
         raise ModelError(
             "These results hold no rows to predict with: they are of a table of counts, or of a finished model and "
@@ -76,11 +78,14 @@ def _restored(saved: SavedComparison, function: Callable[..., Any] | None) -> tu
     precedent = Precedent(source, saved.em.values)
     if not np.isclose(total_density(precedent.reading.problem, precedent.values), saved.source[0]["density"], 1e-9):
         raise ModelError("The model function does not give the saved log likelihood, so it is not the one fitted.")
-    return source, precedent
+    return source, precedent, saved.source[0]["identifiers"]
 
 
-def _kept(precedent: Precedent, rows: pd.DataFrame, keep: str | Sequence[str] | None) -> list[Any]:
+def _kept(precedent: Precedent, rows: pd.DataFrame, keep: str | Sequence[str] | None, known: list[Any]) -> list[Any]:
+    """A few rows cannot show that a column is an identifier, so those `known` from the fitted data count too."""
     if keep is not None:
         return columns.chosen(rows, keep) if keep else []
-    keys = [] if precedent.key is None else [columns.find(rows, precedent.key)]
-    return list(dict.fromkeys([*columns.identifiers(rows), *keys]))
+    named = [
+        columns.find(rows, name) for name in (*known, precedent.key) if name is not None and columns.has(rows, name)
+    ]
+    return [name for name in rows.columns if name in named or name in columns.identifiers(rows[[name]])]

@@ -7,37 +7,52 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ppl_em import columns
 from ppl_em.analysis.precedent import Precedent
+from ppl_em.analysis.row_checks import check_new_cells
 from ppl_em.errors import DataError, DataWarning, ModelError
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.part import Latent
 from ppl_em.likelihood.problem import Problem
 from ppl_em.progress import tracked
 from ppl_em.reader.reading import Reading
+from ppl_em.tables.rows import ROW, named, row_numbers
 
 
 def by_row(precedent: Precedent, rows: pd.DataFrame, draws: np.ndarray | None) -> pd.DataFrame:
     """A line for each row, in their order. Rows of one unit share its line, and a row that is left out is empty."""
-    if not precedent.keeps_order:
-        raise ModelError(
-            "The model function reorders the rows, or scores a row by its neighbours, so its units cannot be matched "
-            "with rows. Sort the table and add lagged columns beforehand, or read `latent` from the fit."
-        )
-    rows = precedent.conformed(rows)
+    if rows.empty:
+        raise DataError("There are no rows to predict.")
+    # An empty row is nothing, except in a series, where it is a gap.
+    filled = np.flatnonzero(rows.notna().any(axis=1).to_numpy() | (precedent.is_chain and precedent.key is None))
+    numbered = rows.set_axis(pd.Index(row_numbers(rows), name=ROW))
+    lines = _lines(precedent, precedent.conformed(numbered.iloc[filled]), draws)
+    return lines.set_axis(filled).reindex(range(len(rows))).set_axis(rows.index)
+
+
+def _lines(precedent: Precedent, rows: pd.DataFrame, draws: np.ndarray | None) -> pd.DataFrame:
+    check_new_cells(precedent, rows)
     codes = precedent.codes(rows)
     order = np.argsort(codes, kind="stable")
     extension = precedent.extended(rows.iloc[order])
-    for notice in extension.notices:
-        warnings.warn(notice, DataWarning, stacklevel=3)
     table = by_unit(extension.reading, extension.problem, precedent.values, draws)
     is_long = precedent.key is not None and not precedent.is_chain
-    if len(table) != (codes.max() + 1 if is_long else len(rows)):
-        order = order[~_left_out(precedent, rows)[order]]
+    if len(table) != (codes.max() + 1 if is_long else len(rows)) and (lost := _left_out(precedent, rows)).any():
+        order, message = order[~lost[order]], "The model leaves out rows with no value for a covariate"
+        warnings.warn(f"{message}: {named(rows.index[lost])}.", DataWarning, stacklevel=4)
     unit = np.full(len(rows), -1)
     unit[order] = pd.factorize(codes[order])[0] if is_long else np.arange(len(order))
     if unit.max() + 1 != len(table):
-        raise ModelError(f"The model makes {len(table)} units of these {len(rows)} rows, and they cannot be matched.")
-    return table.reindex(unit).set_axis(rows.index)
+        raise ModelError(
+            f"The model makes {len(table)} units of these {len(rows)} rows, so they cannot be matched. If its function "
+            "picks some of the rows, pick them beforehand."
+        )
+    lines = table.reindex(unit)
+    if (impossible := (unit >= 0) & ~(lines["log_density"].to_numpy() > -np.inf)).any():
+        for name in rows.columns:
+            columns.refuse(rows[name], impossible & rows[name].isna().to_numpy(), "a value")
+        raise DataError(f"The estimate makes some of the data impossible: {named(rows.index[impossible])}.")
+    return lines
 
 
 def _left_out(precedent: Precedent, rows: pd.DataFrame) -> np.ndarray:
@@ -55,8 +70,6 @@ def by_unit(reading: Reading, problem: Problem, values: np.ndarray, draws: np.nd
     if len({len(part.for_users(np.empty(part.units))) for part in problem.parts}) > 1:
         raise ModelError("The model's observations have different units, so they do not make one table. Read `latent`.")
     density, shares = _scored(problem, values)
-    if not (density > -np.inf).all():
-        raise DataError(f"Unit {int((density > -np.inf).argmin()) + 1} of these data is impossible at the estimate.")
     best = [
         part.most_likely_path(at) if isinstance(part, Chain) else own.argmax(axis=1)
         for part, at, own in zip(problem.parts, problem.coefficients(values), shares, strict=True)

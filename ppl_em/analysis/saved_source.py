@@ -37,6 +37,7 @@ def stored_source(fit: EMFit) -> tuple[dict[str, Any], bytes] | None:
         # What comes back as something else, such as a function, has to be given again.
         "options": {name: own for name, own in fit.source.options.items() if repr(unpacked(packed(own))) == repr(own)},
         "columns": list(table.columns),
+        "identifiers": fit.source.identifiers,
         "density": total_density(fit.reading.problem, fit.values),
     }
     # Parquet takes only text for names, and one type for a column.

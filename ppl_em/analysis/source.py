@@ -36,7 +36,7 @@ class Source:
     notices
         What the function said about data that it left out.
     frame
-        The Dask DataFrame, if the data were one. `table` is then a sample of it.
+        The data as they were given. If they are a Dask DataFrame, `table` is a sample of them.
     """
 
     function: Callable[..., Any]
@@ -74,6 +74,10 @@ class Source:
                     else names
                 )
         return names
+
+    @property
+    def identifiers(self) -> list[Any]:
+        return columns.identifiers(self.table)
 
     def quietly(self, rows: pd.DataFrame) -> Any:
         """The model on any rows, with nothing said."""
@@ -151,7 +155,7 @@ def _on_table(source: Source, weights: Any) -> tuple[Reading, Source]:
             raise
         rows = rows.iloc[np.repeat(np.arange(len(rows)), weights.astype(int))]
         reading = read(source.build(rows)[0])
-    return reading, Source(source.function, source.options, rows, name, notices)
+    return reading, Source(source.function, source.options, rows, name, notices, table)
 
 
 def _has_chain(model: Any) -> bool:

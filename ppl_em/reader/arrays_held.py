@@ -53,8 +53,9 @@ def _restored(array: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     table, targets = moved.reshape(len(moved), -1).copy(), wanted.reshape(len(wanted), -1)
     design = np.column_stack([np.ones(len(table)), table])
     for column, target in enumerate(targets.T):
-        # A column by itself, or failing that with the others, as the square of a centred covariate needs.
-        for terms in (design[:, [0, column + 1]], design):
+        # A column by itself; where it is switched on, as by a flag; or with the others, as a centred square needs.
+        own = design[:, [0, column + 1]]
+        for terms in (own, own * (own[:, 1:] != 0), design):
             known = terms[: len(target)]
             if np.array_equal(table[: len(target), column], target) or not np.isfinite(known.sum() + target.sum()):
                 break

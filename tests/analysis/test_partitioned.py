@@ -107,7 +107,8 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
     assert_allclose(troubled.values, calm.values, rtol=1e-12)
 
 
-def own_model(data, *, centred=False, lagged=False):
+def own_model(data, *, centred=False, lagged=False, distinct=False):
+    data = data.drop_duplicates() if distinct else data
     x = data["x"].shift(int(lagged), fill_value=0) - centred * data["x"].mean()
     with pm.Model() as model:
         z = pm.Bernoulli("z", pm.Beta("share", 3, 2), shape=len(data))
@@ -130,6 +131,7 @@ def test_an_items_ratings_are_brought_together(client):
     [
         ("fit_em", own_model, regression_mixture.example(), {"centred": True}, "centres or scales"),
         ("fit_em", own_model, regression_mixture.example(), {"lagged": True}, "by its neighbours"),
+        ("fit_em", own_model, regression_mixture.example(), {"distinct": True}, "repeated rows"),
         ("fit_em", hidden_markov.model, hidden_markov.example(), {}, "one series"),
         ("fit_em", four_outcomes.model, four_outcomes.example(), {}, "table of counts"),
         ("compare", mixture.model, mixture.example(), {}, "all the data in memory"),

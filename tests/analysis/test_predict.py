@@ -81,7 +81,7 @@ def test_a_users_own_scaling_stays_that_of_the_fitted_rows(scaled_like):
 @pytest.mark.parametrize("scaling", [lambda x: x.rank(), lambda x: x.shift(1, fill_value=0)])
 def test_what_cannot_be_carried_to_other_rows_is_refused(scaling):
     fit = ppl_em.fit_em(lines, data=regression_mixture.example(), options={"scaling": scaling}, starts=2)
-    with pytest.raises(ppl_em.ModelError, match=r"ranks|neighbours"):
+    with pytest.raises(ValueError, match=r"ranks|neighbours"):
         ppl_em.predict(fit, pd.DataFrame({"x": [0.5, 3.0], "y": [2.0, 5.0]}))
 
 
@@ -149,3 +149,39 @@ def test_a_saved_model_of_ones_own_must_be_named_and_be_the_same(tmp_path):
         ppl_em.predict(tmp_path, data, model=partial(lines, scaling=np.log1p))
     table = ppl_em.predict(tmp_path, model=partial(lines, scaling=np.sqrt))
     assert table["log_density"].sum() == pytest.approx(comparison.em.loglik)
+
+
+def test_a_gap_among_truth_values_is_a_gap():
+    data = latent_class.example().iloc[:, :4].eq("yes")
+    fit = ppl_em.fit_em(latent_class.model, data=data)
+    new = pd.DataFrame({"votes": [None, True, False], "donates": False, "volunteers": False, "petitions": False})
+    gap, yes, no = np.exp(ppl_em.predict(fit, new)["log_density"])
+    assert gap == pytest.approx(yes + no)
+
+
+@pytest.mark.parametrize(
+    ("scaling", "x", "cause"),
+    [
+        (lambda x: x.astype("category").cat.codes, 99.0, "holds '99.0', where a level"),
+        (lambda x: pd.Series(np.arange(11.0)[pd.factorize(x)[0]]), 99.0, "holds '99.0', where a level"),
+        (lambda x: x.fillna(x.mean()), np.nan, "from other new rows"),
+        (lambda x: x.ffill(), np.nan, "from other new rows"),
+        (lambda x: x, np.nan, "Row 2 of the column `x` is empty"),
+        (lambda x: x + np.arange(len(x)) / 100, 1.0, "by its place"),
+    ],
+)
+def test_a_new_cell_never_takes_its_meaning_from_other_new_rows(scaling, x, cause):
+    data = regression_mixture.example().round({"x": 0})
+    fit = ppl_em.fit_em(lines, data=data, options={"scaling": scaling}, starts=2)
+    with pytest.raises(ValueError, match=cause):
+        ppl_em.predict(fit, pd.DataFrame({"x": [3.0, x], "y": [2.0, 5.0]}))
+
+
+def test_every_row_given_has_its_line_and_its_identifier():
+    data = latent_class.example().assign(Respondent=np.arange(600) + 1000, n=1 + np.arange(600) % 2)
+    data.iloc[5] = np.nan
+    with pytest.warns(ppl_em.DataWarning):
+        fit = ppl_em.fit_em(latent_class.model, data=data, weights="n")
+    table = ppl_em.predict(fit, keep=["Respondent", "n"])
+    assert table.iloc[5].isna().all() and (table["n"] * table["log_density"]).sum() == pytest.approx(fit.loglik)
+    assert ppl_em.predict(fit, data[:1])["Respondent"][0] == 1000

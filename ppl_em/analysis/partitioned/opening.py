@@ -17,6 +17,7 @@ from ppl_em.analysis.partitioned.partition import Plan, predicted, prepared
 from ppl_em.analysis.partitioned.problem import Averages, PartitionedProblem, Partitions
 from ppl_em.analysis.precedent import Precedent
 from ppl_em.analysis.prediction import by_row
+from ppl_em.analysis.row_checks import check_order
 from ppl_em.analysis.source import Source
 from ppl_em.errors import DataError, DataWarning, ModelError
 from ppl_em.findings import listed
@@ -40,11 +41,8 @@ def on_partitions(whole: Source, weights: Any, with_prior: bool) -> tuple[Readin
             frame = _uncut(frame, precedent)
             sample = sample_of(frame, 0, precedent.key, precedent.is_chain)
             precedent = Precedent(replace(whole, table=sample[kept]))
-    if precedent.key is None and not precedent.keeps_order and not precedent.is_chain:
-        raise ModelError(
-            "The model function reorders the rows, or scores a row by its neighbours, which partitions would cut "
-            "apart. Sort the table and add lagged columns beforehand."
-        )
+    if precedent.key is None and not precedent.is_chain:
+        check_order(precedent)
     averages, left_out = _sorted_quantities(precedent)
     plan = whole.pickled(Plan(precedent, weights, with_prior, averages))
     needed = frame[[*precedent.source.table.columns, *([weights] if weights else [])]]
@@ -131,12 +129,15 @@ def _quantities(sample: Reading, problem: PartitionedProblem, averages: list[str
 
 
 def _notices(precedent: Precedent, problem: PartitionedProblem) -> list[str]:
-    """The first few of the notices that are not just about the sample."""
-    own = precedent.source.build(precedent.source.table)[1]
-    found = [
-        f"In partition {n}: {each}" for n, s in enumerate(problem.summaries) for each in s.notices if each not in own
-    ]
-    return found[:5] + [f"There are {len(found) - 5} more notices like these."] * (len(found) > 5)
+    """A partition's own notices would count the sample's rows among its own, so the sample's stand for them."""
+    notices = [f"In the sample: {notice}" for notice in precedent.source.build(precedent.source.table)[1]]
+    if precedent.key is None and (lost := sum(summary.rows - summary.units for summary in problem.summaries)) > 0:
+        rows = sum(summary.rows for summary in problem.summaries)
+        notices.append(f"In all, the model function leaves out {lost:,} of {rows:,} rows.")
+    of_files = list(dict.fromkeys(notice for summary in problem.summaries for notice in summary.notices))
+    return (
+        notices + of_files[:5] + [f"There are {len(of_files) - 5} more notices about the files."] * (len(of_files) > 5)
+    )
 
 
 def by_partition(precedent: Precedent, frame: Any, draws: np.ndarray | None, identifiers: list[Any]) -> Any:

@@ -43,6 +43,7 @@ class Summary(NamedTuple):
 
     size: float
     sample_size: float
+    rows: int
     units: int
     cost: float
     is_alike: bool
@@ -66,7 +67,7 @@ class Partition:
         of_file, rows = list(rows.attrs.get(NOTICES, ())), precedent.conformed(rows)
         if precedent.key is not None:
             rows = rows.iloc[np.argsort(precedent.codes(rows), kind="stable")]
-        reading, self._problem, notices, was_rescaled = precedent.extended(rows, weights)
+        reading, self._problem, was_rescaled = precedent.extended(rows, weights)
         sample = precedent.reading.problem
         ours, theirs = reading.space, sample.space
         if was_rescaled or not (np.array_equal(ours.lower, theirs.lower) and np.array_equal(ours.upper, theirs.upper)):
@@ -82,7 +83,7 @@ class Partition:
         pairs = zip(*(own.coefficients(plan.precedent.values) for own in (self._problem, sample)), strict=True)
         is_alike = all(np.array_equal(a, b) for own, other in pairs for a, b in zip(own, other, strict=True))
         problem, units = self._problem, units - precedent.reading.layout.groups[0].units
-        self._summary = Summary(problem.size, problem.sample_size, units, problem.cost, is_alike, of_file + notices)
+        self._summary = Summary(problem.size, problem.sample_size, len(rows), units, problem.cost, is_alike, of_file)
         for part in problem.parts:
             part.forget_rows()
         self._contexts: dict[bytes, np.ndarray] = {}
