@@ -18,6 +18,7 @@ import ppl_em
 from ppl_em.progress import reporting_to
 
 ROWS, CHAINS, DRAWS = 50_000, 2, 500
+BRIEF = {"tune": 100, "draws": 80}
 
 
 def by_hand(problem: Problem) -> tuple[Any, list[str]]:
@@ -76,15 +77,24 @@ def posterior() -> Iterator[tuple[Any, ...]]:
         means, sds = (getattr(tree["posterior"].dataset, name)(("chain", "draw")) for name in ("mean", "std"))
         start, rates = {name: means[name].values for name in names}, []
         nutpie.compile_pymc_model(model, initial_points=start, jitter_rvs=set())
-        for adaptation in ("diag", "low_rank"):
+        # A scan over the chain is so slow that the peer gets one short run, and is not charged for tuning it.
+        is_slow, settings = problem.kind == "chain", {"chains": CHAINS, "draws": DRAWS, "seed": 0}
+        for adaptation in ("low_rank",) if is_slow else ("diag", "low_rank"):
             begun = time.perf_counter()
             compiled = nutpie.compile_pymc_model(model, initial_points=start, jitter_rvs=set())
             ready = time.perf_counter()
             theirs = nutpie.sample(
-                compiled, chains=CHAINS, draws=DRAWS, adaptation=adaptation, seed=0, progress_bar=False
+                compiled, adaptation=adaptation, progress_bar=False, **settings | (BRIEF if is_slow else {})
             )
-            ended, ess = time.perf_counter(), least_ess(theirs, names)
-            rates.append((ess / (ended - begun), ess / (ended - ready), adaptation))
+            seconds, ess = time.perf_counter() - ready, least_ess(theirs, names)
+            if is_slow:
+                kept, tuning = (
+                    float(theirs[group]["n_steps"].sum()) for group in ("sample_stats", "warmup_sample_stats")
+                )
+                ess, seconds = ess * DRAWS / BRIEF["draws"], seconds * kept / (kept + tuning) * DRAWS / BRIEF["draws"]
+            rates.append(
+                (ess / (seconds + ready - begun), ess / seconds, f"{adaptation}, {ready - begun:.1f} s to compile")
+            )
             for name in names:
                 gap = theirs["posterior"][name].mean(("chain", "draw")).values - means[name].values
                 assert (np.abs(gap) < 0.5 * sds[name].values).all(), name

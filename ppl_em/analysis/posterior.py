@@ -15,7 +15,7 @@ from ppl_em.analysis.datasets import as_index, labelled
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.fit import SEED, check_count, run_em
 from ppl_em.analysis.loo import log_likelihood_group
-from ppl_em.bayes.convergence import MOST_R_HAT, Convergence, diagnose
+from ppl_em.bayes.convergence import Convergence, diagnose
 from ppl_em.bayes.density import Density
 from ppl_em.bayes.map_estimate import pymc_map
 from ppl_em.bayes.modes import find_modes
@@ -192,7 +192,7 @@ def _sampling_findings(
         if unmixed:
             signs.append(
                 f"the chains mixed poorly in {listed(unmixed, 4)} (R-hat up to {np.nanmax(checks.r_hat):.3f}, where "
-                f"{MOST_R_HAT} is the limit; effective sample size down to {np.nanmin(checks.ess_bulk):.0f})"
+                f"{checks.most_r_hat:.3g} is the limit; effective sample size down to {np.nanmin(checks.ess_bulk):.0f})"
             )
         message = (
             f"The posterior summaries are unreliable: {listed(signs)}. Take more draws, tighten the priors, or use "

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MOST_R_HAT = 1.01
+MOST_R_HAT, _USUAL_DRAWS = 1.01, 4000
 FEWEST_EFFECTIVE_PER_CHAIN = 100
 MOST_DIVERGENT = 0.002
 
@@ -20,8 +20,13 @@ class Convergence:
     draws: int
 
     @property
+    def most_r_hat(self) -> float:
+        """In a short run, chance alone takes some R-hat past the usual limit."""
+        return 1 + (MOST_R_HAT - 1) * float(np.clip(_USUAL_DRAWS / (self.chains * self.draws), 1, 3))
+
+    @property
     def unmixed(self) -> np.ndarray:
-        return (self.r_hat > MOST_R_HAT) | (
+        return (self.r_hat > self.most_r_hat) | (
             self.ess_bulk < min(FEWEST_EFFECTIVE_PER_CHAIN, self.draws / 10) * self.chains
         )
 

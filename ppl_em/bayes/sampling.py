@@ -12,7 +12,9 @@ from ppl_em.bayes.nuts import Chains, Effort, run_chains
 from ppl_em.likelihood.relabel import relabelled
 from ppl_em.likelihood.symmetry import Swap, permitted
 
-EFFORTS = (Effort(tune=400, target_accept=0.8, thin=1), Effort(tune=800, target_accept=0.95, thin=2))
+USUAL, LONGER, CAREFUL = Effort(400, 0.8, 1), Effort(400, 0.8, 3), Effort(800, 0.95, 2)
+# With no divergences and an R-hat below this, chains need only be longer.
+_NEARLY_MIXED = 1.02
 # A second, more careful run is made only if it should cost less than this: about a minute.
 _BUDGET = 6e10
 # Runs from two modes that agree this well have found the same distribution.
@@ -57,7 +59,8 @@ def _sampled(
     density: Density, mode: Mode, swaps: Sequence[Swap], draws: int, chains: int, rng: np.random.Generator
 ) -> Run:
     scale = density.values(mode.position + rng.normal(size=(200, len(mode.root))) @ mode.root.T * 0.1).std(axis=0) * 10
-    for effort in EFFORTS:
+    effort = USUAL
+    for _ in range(2):
         sampled, close_calls = run_chains(density, mode, draws, chains, effort, rng), 0.0
         flat, exact = _flat(sampled), list(swaps)
         for values in flat[:: max(len(flat) // 20, 1)]:
@@ -68,6 +71,7 @@ def _sampled(
         convergence = diagnose(sampled.values, sampled.statistics["diverging"])
         if not convergence.troubled or 6 * sampled.statistics["n_steps"].sum() * density.problem.cost > _BUDGET:
             break
+        effort = CAREFUL if convergence.diverged or np.nanmax(convergence.r_hat) > _NEARLY_MIXED else LONGER
     return Run(mode.mass, sampled, convergence, close_calls)
 
 

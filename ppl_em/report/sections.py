@@ -8,7 +8,6 @@ import numpy as np
 
 from ppl_em.analysis.compare import Comparison
 from ppl_em.analysis.computing import computing
-from ppl_em.bayes.convergence import MOST_R_HAT
 from ppl_em.report import em_work, model_section, posterior_figures, tables
 from ppl_em.report.display import verdict_blocks
 from ppl_em.report.document import Block, Document, Items, Text, attempted
@@ -79,7 +78,10 @@ def _diagnostics(comparison: Comparison) -> Iterator[Block]:
         [
             ("NUTS.", f"Chains: {checks.chains}, of {checks.draws:,} draws each. {outcome}"),
             ("Divergences.", f"{checks.divergences:,} of {checks.chains * checks.draws:,} draws."),
-            ("R-hat.", f"At most {r_hat.max():.3f}, for {r_hat.idxmax()}. The limit is {MOST_R_HAT}."),
+            (
+                "R-hat.",
+                f"At most {r_hat.max():.3f}, for {r_hat.idxmax()}. The limit is {comparison.sampled.convergence.most_r_hat:.3g}.",
+            ),
             ("Effective sample size.", f"At least {ess.min():,.0f}, for {ess.idxmin()}."),
         ]
     )

@@ -5,6 +5,7 @@ possible outcomes. The data supply some outcomes, and simulation supplies more f
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +13,16 @@ from scipy.sparse.csgraph import connected_components
 
 from ppl_em.algebra.program import Program
 from ppl_em.em.curvature import differences, in_coordinates, probe
+from ppl_em.likelihood.latents.chain import Chain
+from ppl_em.likelihood.latents.part import Part
 from ppl_em.likelihood.latents.split import Split
 from ppl_em.likelihood.problem import Problem
 
 _STEP = 1e-5
 _SINGULAR = 1e-7
-# Simulation ends after this many units in a row, or this many data sets, have added nothing.
+# Simulation ends after this many units or sequences in a row, or this many data sets, have added nothing.
 _IDLE_UNITS, _IDLE_ROUNDS = 300, 12
+_PIECE = 10
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,28 @@ class _Scores:
         self.flat = directions[self.rank :]
 
 
+def _pieces(problem: Problem) -> int:
+    """The fewest independent pieces in any part. A long sequence is one: it shows its initial state just once."""
+    return min(int((part.move < 0).sum() if isinstance(part, Chain) else part.size) for part in problem.parts)
+
+
+def _with_more_beginnings(problem: Problem) -> Problem | None:
+    """If all steps have one design, any stretch of a long sequence is a possible outcome of its beginning."""
+    cut, parts = copy(problem), problem.parts
+    cut.parts = tuple(part.in_pieces(_PIECE) if _is_one_long_series(part) else part for part in parts)  # type: ignore[attr-defined]
+    return None if cut.parts == parts else cut
+
+
+def _is_one_long_series(part: Part) -> bool:
+    return (
+        isinstance(part, Chain)
+        and part.factors[-1].groups == 1
+        and all(factor.groups < part.units / _PIECE for factor in part.factors)
+        and part.factors[-2].groups == 1
+        and not part.observations_rule_out_states
+    )
+
+
 def structural(
     problem: Problem,
     points: Sequence[np.ndarray],
@@ -92,6 +118,8 @@ def structural(
     sample, gathered = problem.sample(units, rng), list[_Scores]()
     for values in points:
         gathered.append(_Scores(sample, values))
+        if gathered[-1].rank < wanted and (cut := _with_more_beginnings(sample)) is not None:
+            gathered[-1].add(cut)
         if gathered[-1].rank == wanted:
             return wanted, np.zeros((0, *quantities.shape), bool)
     # A table of counts already has a unit for every possible outcome.
@@ -105,7 +133,7 @@ def structural(
             break
         rank = best.rank
         best.add(drawn.sample(units, rng))
-        idle_units, idle_rounds = (0, 0) if best.rank > rank else (idle_units + int(drawn.size), idle_rounds + 1)
+        idle_units, idle_rounds = (0, 0) if best.rank > rank else (idle_units + _pieces(drawn), idle_rounds + 1)
     slopes = best.slopes(quantities)
     noise = 1e-9 * np.abs(quantities(best.space.at(best.x))).clip(max=1)
     projector = best.flat.T @ best.flat

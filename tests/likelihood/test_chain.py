@@ -203,3 +203,10 @@ def test_windows_and_threads_change_nothing(stay, apart, monkeypatch):
     whole = reading.problem.expect(flat(reading, at))
     assert windowed.loglik == pytest.approx(whole.loglik, rel=1e-13)
     assert_allclose(windowed.context, whole.context, rtol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_sequence_identifies_its_initial_distribution(seed):
+    rng = np.random.default_rng(0)
+    y = rng.normal(3.0 * (np.cumsum((rng.random(600) < 0.1) * rng.integers(1, 4, 600)) % 4))
+    assert ppl_em.fit_em(hmm(y, states=4), starts=4, seed=seed).identifiability.identified

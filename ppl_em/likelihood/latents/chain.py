@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -23,7 +23,6 @@ HELD = 1 << 22
 _SCALED_FROM = -230.0
 _COUNTED_PER_OVERLAP = 48
 _SAMPLED_STRETCH = 250
-_BY_ROW = ("unit", "group", "values")
 # Unrolling is compiled once for each number of states, which a short chain would not repay.
 _MOST_UNROLLED, _UNROLLED_FROM = 8, 20_000
 
@@ -128,12 +127,21 @@ class Chain(Part):
         """If it begins within a sequence, it starts afresh, as the first sequence does."""
         if weights is not None:
             raise ModelError("`weights` cannot apply to the steps of a chain. Repeat the sequences instead.")
-        steps, part = np.arange(self.units)[units], copy(self)
-        factors, part.move = factors_within(self.factors, steps, self.units), self.move[steps]
-        if len(steps) and part.move[0] >= 0:
-            start, part.move[0] = factors[-2], -1
-            rows: Any = {name: np.append(getattr(self.factors[-2], name)[:1], getattr(start, name)) for name in _BY_ROW}
-            factors[-2] = replace(start, **rows)
+        steps = np.arange(self.units)[units]
+        return self._begun_afresh(steps, np.arange(min(len(steps), 1)))
+
+    def in_pieces(self, length: int) -> Self:
+        """The same steps, as sequences of at most this length."""
+        return self._begun_afresh(np.arange(self.units), np.arange(0, self.units, length))
+
+    def _begun_afresh(self, steps: np.ndarray, begins: np.ndarray) -> Self:
+        """Some of the steps, with sequences that begin at these places among them as the first sequence does."""
+        part, factors, first = copy(self), factors_within(self.factors, steps, self.units), self.factors[-2]
+        part.move = self.move[steps]
+        begins, start = begins[part.move[begins] >= 0], factors[-2]
+        part.move[begins] = -1
+        unit, group = np.append(begins, start.unit), np.append(first.group[:1].repeat(len(begins)), start.group)
+        factors[-2] = replace(start, unit=unit, group=group, values=np.zeros(len(unit), int))
         part._load(factors, len(steps), self.weights)
         return part
 
