@@ -22,6 +22,7 @@ from ppl_em.models import mixture
 from races import least_time
 
 import ppl_em
+from ppl_em.analysis.computing import computing
 
 OPTIONS, COLUMNS = {"components": 3}, list("abcd")
 
@@ -42,7 +43,8 @@ def two_workers(memory: str | None = None) -> Iterator[None]:
 
 
 def pass_time(fit: ppl_em.EMFit, repeats: int = 10) -> float:
-    return least_time(lambda: fit.problem.expect(fit.values), repeats)
+    with computing():
+        return least_time(lambda: fit.problem.expect(fit.values), repeats)
 
 
 def passes() -> None:
@@ -62,11 +64,11 @@ def passes() -> None:
 
 
 def large() -> None:
-    with tempfile.TemporaryDirectory() as folder, two_workers("1.2 GB"):
-        frame, begun = written(folder, 100, 1_000_000), time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder, two_workers("1.5 GB"):
+        frame, begun = written(folder, 200, 500_000), time.perf_counter()
         fit = ppl_em.fit_em(mixture.model, data=frame, options=OPTIONS)
         print(
-            f"\n{fit.n_units:,.0f} rows, 3.2 GB, on two workers of 1.2 GB: {time.perf_counter() - begun:.0f} s, {fit!r}"
+            f"\n{fit.n_units:,.0f} rows, 3.2 GB, on two workers of 1.5 GB: {time.perf_counter() - begun:.0f} s, {fit!r}"
         )
         print(f"a pass takes {pass_time(fit, 2):.1f} s; means {fit.estimates['mu'].values[:, 0].round(4)}")
         np.testing.assert_allclose(fit.estimates["mu"].T, [[0, 2, 4]] * 4, atol=2e-3)

@@ -16,8 +16,8 @@ def _once(work: Callable[[Symbolic], Symbolic]) -> Callable[[Symbolic], Symbolic
     def remembered(matrix: Symbolic) -> Symbolic:
         key = (work.__name__, matrix.shape[-1], matrix.nodes.tobytes())
         if key not in matrix.graph.calls:
-            matrix.graph.calls[key] = work(matrix)
-        return matrix.graph.calls[key].reshape(*matrix.shape)
+            matrix.graph.calls[key] = work(matrix).nodes
+        return Symbolic(matrix.graph, matrix.graph.calls[key].reshape(matrix.shape))
 
     return remembered
 

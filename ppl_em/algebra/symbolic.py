@@ -29,7 +29,8 @@ class Graph:
     def __init__(self) -> None:
         self.store = stored.with_room(None, 0, 0)
         self.externals: dict[int, tuple[External, np.ndarray]] = {}
-        self.calls: dict[Any, Symbolic] = {}
+        # Nodes, since a Symbolic would make a cycle, and keep a partition that Dask has moved to disk in memory.
+        self.calls: dict[Any, np.ndarray] = {}
         self.context_size = 0
 
     def _room(self, nodes: int, pairs: int) -> stored.Store:

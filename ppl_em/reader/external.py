@@ -109,5 +109,5 @@ def call_elementwise(graph: Graph, op: Any, values: Sequence[Any]) -> Symbolic:
     # Every state of a latent may ask for the same call.
     key = (op, rows.nodes[first].tobytes())
     if key not in graph.calls:
-        (graph.calls[key],) = call_op(graph, op, [pt.dvector() for _ in values], arguments)
-    return graph.calls[key][code].reshape(*operands.shape[:-1])
+        graph.calls[key] = call_op(graph, op, [pt.dvector() for _ in values], arguments)[0].nodes
+    return Symbolic(graph, graph.calls[key])[code].reshape(*operands.shape[:-1])

@@ -80,7 +80,7 @@ def _diagnostics(comparison: Comparison) -> Iterator[Block]:
             ("Divergences.", f"{checks.divergences:,} of {checks.chains * checks.draws:,} draws."),
             (
                 "R-hat.",
-                f"At most {r_hat.max():.3f}, for {r_hat.idxmax()}. The limit is {comparison.sampled.convergence.most_r_hat:.3g}.",
+                f"At most {r_hat.max():.3f}, for {r_hat.idxmax()}. The limit is {checks.most_r_hat:.3g}.",
             ),
             ("Effective sample size.", f"At least {ess.min():,.0f}, for {ess.idxmin()}."),
         ]

@@ -1,11 +1,14 @@
 """Fits on a real cluster of two worker processes, against the same fits in memory."""
 
+import gc
 import json
 import os
 import signal
 import subprocess
 import sys
+import weakref
 
+import cloudpickle
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -20,7 +23,10 @@ from ppl_em.models import four_outcomes, hidden_markov, latent_class, mixture, r
 from scipy.special import expit
 
 import ppl_em
+from ppl_em.analysis.partitioned.partition import Plan, prepared
 from ppl_em.analysis.partitioned.problem import Partitions
+from ppl_em.analysis.precedent import Precedent
+from ppl_em.analysis.source import Source
 from ppl_em.cli.cluster import joined
 from ppl_em.cli.main import main
 
@@ -191,3 +197,14 @@ def test_a_study_and_a_selection_give_the_same_tables_on_the_cluster(client):
     assert len(stream.data) >= 4
     for ours, theirs in zip(shared, tables(), strict=True):
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-8)
+
+
+def test_a_partition_holds_no_cycle_that_would_keep_it_in_memory():
+    source = Source(mixture.model, {}, clusters()[["a", "b"]])
+    stored = cloudpickle.dumps(prepared(source.pickled(Plan(Precedent(source), None, False, [])), source.table, 0))
+    gc.disable()
+    try:
+        graph = weakref.ref(cloudpickle.loads(stored)._problem.space.graph)
+        assert graph() is None
+    finally:
+        gc.enable()

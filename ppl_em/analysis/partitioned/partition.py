@@ -1,5 +1,6 @@
 """What a worker keeps for one partition, and the shares of a pass that it sends back."""
 
+import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +27,7 @@ from ppl_em.tables.rows import ROW
 # PyTensor's settings and Python's warning filters belong to the process, so its threads build models in turn.
 _building = threading.RLock()
 _loaded = lru_cache(4)(cloudpickle.loads)
-_CONTEXTS_KEPT = 3
+_CONTEXTS_KEPT, _COLLECTED_FROM = 3, 100_000
 
 
 class Plan(NamedTuple):
@@ -138,7 +139,11 @@ def prepared(plan: bytes, rows: pd.DataFrame, number: int) -> Partition | None:
         own = _loaded(plan)
         rows = _numbered(rows)
         rows = rows if own.precedent.is_chain else rows.dropna(how="all")
-        return Partition(own, rows) if len(rows) else None
+        partition = Partition(own, rows) if len(rows) else None
+    if rows.size > _COLLECTED_FROM:
+        # A PyMC model is a cycle that holds the rows. Dask cannot move that to disk, and pauses a worker that is full.
+        gc.collect()
+    return partition
 
 
 def answer(partition: Partition | None, method: str, arguments: tuple[Any, ...]) -> Any:
