@@ -29,7 +29,7 @@ class Graph:
     def __init__(self) -> None:
         self.store = stored.with_room(None, 0, 0)
         self.externals: dict[int, tuple[External, np.ndarray]] = {}
-        # Nodes, since a Symbolic would make a cycle, and keep a partition that Dask has moved to disk in memory.
+        # Nodes, since a Symbolic would make a cycle, which keeps the graph in memory until it is collected.
         self.calls: dict[Any, np.ndarray] = {}
         self.context_size = 0
 

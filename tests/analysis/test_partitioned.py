@@ -6,9 +6,8 @@ import os
 import signal
 import subprocess
 import sys
-import weakref
+import tracemalloc
 
-import cloudpickle
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -18,6 +17,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster, get_task_stream
+from distributed.spill import SpillBuffer
 from numpy.testing import assert_allclose
 from ppl_em.models import four_outcomes, hidden_markov, latent_class, mixture, raters, regression_mixture
 from scipy.special import expit
@@ -199,12 +199,17 @@ def test_a_study_and_a_selection_give_the_same_tables_on_the_cluster(client):
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-8)
 
 
-def test_a_partition_holds_no_cycle_that_would_keep_it_in_memory():
-    source = Source(mixture.model, {}, clusters()[["a", "b"]])
-    stored = cloudpickle.dumps(prepared(source.pickled(Plan(Precedent(source), None, False, [])), source.table, 0))
+def test_a_partition_that_is_moved_to_disk_leaves_memory(tmp_path):
+    """With no help from the collector, which a busy worker seldom runs."""
+    source = Source(mixture.model, {}, clusters()[["a", "b"]][:200])
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(300_000, 2)), columns=["a", "b"])
+    spilled = SpillBuffer(str(tmp_path), target=1)
+    spilled["partition"] = prepared(source.pickled(Plan(Precedent(source), None, False, [])), rows, 0)
     gc.disable()
+    tracemalloc.start()
     try:
-        graph = weakref.ref(cloudpickle.loads(stored)._problem.space.graph)
-        assert graph() is None
+        assert all(spilled["partition"].summary().rows == len(rows) for _ in range(5))
+        assert tracemalloc.get_traced_memory()[0] < rows.to_numpy().nbytes
     finally:
+        tracemalloc.stop()
         gc.enable()

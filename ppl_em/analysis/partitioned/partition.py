@@ -95,6 +95,13 @@ class Partition:
         arrays = [array for part in self._problem.parts for array in (*part.design, part.weights)]
         return sum(array.nbytes for array in (*arrays, *self._problem.space.graph.store))
 
+    def __getstate__(self) -> bytes:
+        """Dask would read all the arrays back into one buffer, which any cycle among PyMC's objects keeps alive."""
+        return cloudpickle.dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
     def summary(self) -> Summary:
         return self._summary
 
