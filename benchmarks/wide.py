@@ -22,8 +22,8 @@ from machine import describe
 import ppl_em
 from ppl_em.cli.model_files import catalogue
 
-# Profiles are timed up to this many parameters, and the other calls up to this many.
-MOST_PROFILED, MOST_COMPARED = 30, 400
+# Profiles, bootstraps and posteriors take thousands of passes, and are timed up to these sizes.
+MOST_ROWS, MOST_PARAMETERS, MOST_PROFILED = 10_000, 100, 15
 CALLS = "| parameters | fit | errors | profile | bootstrap | compare | report |\n|---|--:|--:|--:|--:|--:|--:|--:|"
 
 
@@ -47,9 +47,9 @@ def times(name: str, data: pd.DataFrame, options: dict[str, Any]) -> list[str]:
     inputs = {"model": import_module(f"ppl_em.models.{name}").model, "data": data, "options": options}
     fit, fitting = timed(lambda: ppl_em.fit_em(**inputs))
     found = [str(fit.n_parameters), fitting, timed(lambda: (fit.estimates, fit.standard_errors, fit.findings))[1]]
+    if len(data) > MOST_ROWS or fit.n_parameters > MOST_PARAMETERS:
+        return [*found, "", "", "", ""]
     found.append(timed(lambda: fit.intervals("profile"))[1] if fit.n_parameters <= MOST_PROFILED else "")
-    if fit.n_parameters > MOST_COMPARED:
-        return [*found, "", "", ""]
     found.append(timed(lambda: fit.intervals("bootstrap", replicates=100))[1])
     comparison, comparing = timed(lambda: ppl_em.compare(**inputs))
     with tempfile.TemporaryDirectory() as folder:
