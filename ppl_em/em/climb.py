@@ -156,7 +156,8 @@ class Climb:
     def _follow_corner(self, max_passes: int, tolerance: float) -> None:
         """EM stops on a corner, or crawls along it."""
         problem, x, self._corner_due = self.engine.problem, self.point.x, 2 * self.passes
-        if problem.smooth:
+        # Cancellation makes a smooth slope look as if it jumps.
+        if problem.smooth or self._lost:
             return
         size = np.maximum(np.abs(x), np.abs(x - self.space.to_coordinates(self.path[0])))
         # A coordinate that began and ended at zero shows no scale of its own.
