@@ -22,6 +22,9 @@ class Convergence:
     @property
     def most_r_hat(self) -> float:
         """In a short run, chance alone takes some R-hat past the usual limit."""
+        # Chains that have barely moved get no such benefit of the doubt.
+        if (self.ess_bulk < FEWEST_EFFECTIVE_PER_CHAIN).any():
+            return MOST_R_HAT
         return 1 + (MOST_R_HAT - 1) * float(np.clip(_USUAL_DRAWS / (self.chains * self.draws), 1, 3))
 
     @property
