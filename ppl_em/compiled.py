@@ -14,9 +14,10 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 @cache
 def source_stamp() -> str:
-    """A hash of every file that holds a kernel."""
+    """A hash of every file that holds a kernel, or a piece of one."""
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(source for source in sources if b"ppl_em.compiled" in source)).hexdigest()
+    compiled = (source for source in sources if b"ppl_em.compiled" in source or b"from numba" in source)
+    return hashlib.sha256(b"".join(compiled)).hexdigest()
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:

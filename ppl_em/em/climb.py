@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_em.compiled import vector_kernel
 from ppl_em.em.collapse import Collapse, Watch
 from ppl_em.em.corners import on_corner, summit
 from ppl_em.em.m_step import Memory, MStep
 from ppl_em.em.newton import climbs, rounding
+from ppl_em.em.secants import REMEMBERED, quasi_newton, remember
 from ppl_em.likelihood.problem import Expectation, Problem
 
 # The squared distance to the optimum at which to stop, in standard errors of a single unit.
 TIGHT = 1e-20
-_REMEMBERED = 16
 _PLAIN_STEPS = 2
 # Passes with no measurable gain after which rounding, not distance, is what is left.
 _PATIENCE = 25
@@ -66,8 +65,7 @@ class Climb:
         self.path: list[np.ndarray] = []
         self.heights: list[float] = []
         self._memory = Memory()
-        # For each remembered step: the move, and the falls in the gradient and in the EM step.
-        self._history = np.empty((3, _REMEMBERED, len(self.space.source)))
+        self._history = np.empty((3, REMEMBERED, len(self.space.source)))
         self._remembered, self._quiet, self._least, self._rate = 0, 0, np.inf, 0.0
         self._plain, self._corner_due = np.inf, 12
         self._accept(self._evaluated(start))
@@ -173,7 +171,7 @@ class Climb:
     def _direction(self) -> np.ndarray | None:
         if not self._remembered or len(self.path) <= _PLAIN_STEPS:
             return None
-        direction = _quasi_newton(self._history, self._remembered, self.point.gradient, self._step)
+        direction = quasi_newton(self._history, self._remembered, self.point.gradient, self._step)
         if self.point.gradient @ direction > 0.1 * self._plain:
             return direction
         self._remembered = 0
@@ -197,7 +195,7 @@ class Climb:
         self._quiet = 0 if gained or closer else self._quiet + 1
         self._least = self._plain if closer or gained else self._least
         if self.engine.accelerate:
-            self._remembered = _remember(
+            self._remembered = remember(
                 self._history,
                 self._remembered,
                 point.x - before.x,
@@ -245,53 +243,3 @@ class Climb:
                 self._accept(pushed)
                 return True
         return False
-
-
-@vector_kernel
-def _remember(
-    history: np.ndarray,
-    count: int,
-    move: np.ndarray,
-    length: float,
-    gradient: np.ndarray,
-    new_gradient: np.ndarray,
-    step: np.ndarray,
-    new_step: np.ndarray,
-) -> int:
-    """Add a step. Where the objective bends the wrong way, blend in the bend that was expected (Powell's damping)."""
-    expected = bend = 0.0
-    for i in range(len(move)):
-        expected += length * gradient[i] * move[i]
-        bend += (gradient[i] - new_gradient[i]) * move[i]
-    if not expected > 0:
-        return count
-    trust = 1.0 if bend > 0.03 * expected else 0.85 * expected / (expected - bend)
-    slot = count % history.shape[1]
-    for i in range(len(move)):
-        history[0, slot, i] = move[i]
-        history[1, slot, i] = trust * (gradient[i] - new_gradient[i]) + (1 - trust) * length * gradient[i]
-        history[2, slot, i] = trust * (step[i] - new_step[i]) + (1 - trust) * length * step[i]
-    return count + 1
-
-
-@vector_kernel
-def _quasi_newton(history: np.ndarray, count: int, gradient: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The two-loop recursion. The first guess is never formed: its products are the remembered EM steps."""
-    slots, size = history.shape[1], len(step)
-    residual, direction, shares, bends = gradient.copy(), step.copy(), np.zeros(slots), np.zeros(slots)
-    for entry in range(count - 1, max(count - slots, 0) - 1, -1):
-        slot, along = entry % slots, 0.0
-        for i in range(size):
-            along += history[0, slot, i] * residual[i]
-            bends[slot] += history[0, slot, i] * history[1, slot, i]
-        shares[slot] = along / bends[slot]
-        for i in range(size):
-            residual[i] -= shares[slot] * history[1, slot, i]
-            direction[i] -= shares[slot] * history[2, slot, i]
-    for entry in range(max(count - slots, 0), count):
-        slot, along = entry % slots, 0.0
-        for i in range(size):
-            along += history[1, slot, i] * direction[i]
-        for i in range(size):
-            direction[i] += (shares[slot] - along / bends[slot]) * history[0, slot, i]
-    return direction

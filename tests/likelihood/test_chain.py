@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 import ppl_em
 from ppl_em.analysis.latent import latent_expectations, most_likely_states
 from ppl_em.likelihood import threads
-from ppl_em.likelihood.latents import chain
+from ppl_em.likelihood.latents import chain, windows
 from ppl_em.reader import interpreted
 from ppl_em.reader.reading import read
 
@@ -93,7 +93,7 @@ def test_checkpoints_change_nothing(monkeypatch):
     reading = read(hidden_markov.model(table, sequence="who"))
     values = flat(reading, AT)
     whole, smoothed = reading.problem.expect(values), reading.problem.responsibilities(values)
-    monkeypatch.setattr(chain, "HELD", 1024)
+    monkeypatch.setattr(windows, "HELD", 1024)
     assert reading.problem.expect(values).loglik == pytest.approx(whole.loglik, rel=1e-13)
     assert_allclose(reading.problem.expect(values).gradient, whole.gradient, rtol=1e-10)
     assert_allclose(reading.problem.responsibilities(values), smoothed, atol=1e-13)
@@ -192,14 +192,14 @@ def test_drawn_paths_follow_the_joint_posterior():
 @pytest.mark.parametrize(("stay", "apart"), [(0.9, 2.0), (0.99999, 0.01)])
 def test_windows_and_threads_change_nothing(stay, apart, monkeypatch):
     """The second chain remembers for longer than windows overlap."""
-    monkeypatch.setattr(chain, "_COUNTED_PER_OVERLAP", 3)
+    monkeypatch.setattr(windows, "_COUNTED_PER_OVERLAP", 3)
     monkeypatch.setattr(threads, "_LEAST_SHARE", 1)
     y = series(9000, 3)
     at = {"initial": [0.3, 0.7], "transition": [[stay, 1 - stay], [1 - stay, stay]], "mu": [1, 1 + apart], "sigma": 2}
     reading = read(hmm(y))
     with threads.allowing(3):
         windowed = reading.problem.expect(flat(reading, at))
-    monkeypatch.setattr(chain, "_COUNTED_PER_OVERLAP", 100)
+    monkeypatch.setattr(chain, "_OVERLAP", len(y))
     whole = reading.problem.expect(flat(reading, at))
     assert windowed.loglik == pytest.approx(whole.loglik, rel=1e-13)
     assert_allclose(windowed.context, whole.context, rtol=1e-10)

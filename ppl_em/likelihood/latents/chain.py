@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -12,19 +14,15 @@ from ppl_em.errors import ModelError
 from ppl_em.likelihood.evidence import IMPOSSIBLE
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.categorical import Categorical
+from ppl_em.likelihood.lanes import LANES
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within
-from ppl_em.likelihood.latents.recursions import Moves, Window, drawn_path, forward_backward, viterbi
-from ppl_em.likelihood.lines import BLOCK
+from ppl_em.likelihood.latents.recursions import Moves, drawn_path, independent_moves, viterbi
+from ppl_em.likelihood.latents.windows import Windows, agree, forward_backward, windows_of
 from ppl_em.likelihood.threads import shared, threads_for
 
-# Filtered probabilities held at once. A longer chain keeps checkpoints, and filters each stretch again.
-HELD = 1 << 22
 # With every move at least this likely, a state whose scaled probability underflows can never matter again.
 _SCALED_FROM = -230.0
-_COUNTED_PER_OVERLAP = 48
-_SAMPLED_STRETCH = 250
-# Unrolling is compiled once for each number of states, which a short chain would not repay.
-_MOST_UNROLLED, _UNROLLED_FROM = 8, 20_000
+_OVERLAP, _SAMPLED_STRETCH = 128, 250
 
 
 class Chain(Part):
@@ -54,67 +52,54 @@ class Chain(Part):
 
     def _moves(self, at: Coefficients) -> Moves:
         logs = self.log_transition(at)
-        in_logs, unrolled = (
-            bool(logs.min() < _SCALED_FROM),
-            self.states <= _MOST_UNROLLED and self.units > _UNROLLED_FROM,
-        )
-        states = (0,) * self.states if unrolled else np.zeros(self.states)
-        return Moves(self.move, logs if in_logs else np.exp(logs), in_logs, states)
+        in_logs = bool(logs.min() < _SCALED_FROM)
+        return Moves(self.move, logs if in_logs else np.exp(logs), in_logs)
 
-    def _run(
-        self, at: Coefficients, moves: Moves, windows: Sequence[Window], pointwise: np.ndarray, smoothed: np.ndarray
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log likelihood and statistics of the steps that count, and the probabilities at each window's seams."""
-        expected, counts = np.zeros_like(at.natural), np.zeros_like(moves.matrices)
-        stretch, seams = BLOCK * max(1, HELD // (BLOCK * self.states)), np.zeros((len(windows), 2, 2, self.states))
-        loglik = sum(
-            forward_backward(self.design, *at, moves, stretch, window, expected, counts, pointwise, smoothed, seam)
-            for window, seam in zip(windows, seams, strict=True)
-        )
-        # With scaling, the one factor that every step's count shares was left out until now.
-        self._add_moves(counts if moves.in_logs else counts * moves.matrices, expected)
-        return loglik, expected, seams
+    @cached_property
+    def cost(self) -> float:
+        return super().cost + self.units * (4 + 0.2 * self.states**2)
 
-    def _windows(self, overlap: int) -> list[Window]:
-        counted = _COUNTED_PER_OVERLAP * overlap
-        return [
-            Window(max(begin - overlap, 0), min(begin + counted + overlap, self.units), begin, begin + counted)
-            for begin in range(0, self.units, counted)
-        ]
+    def _pass(self, at: Coefficients, expected: np.ndarray, pointwise: np.ndarray, smoothed: np.ndarray) -> float:
+        """Windows are used only if neighbours agree to rounding where they meet. Otherwise their overlap grows."""
+        moves = self._moves(at)
 
-    def sweep(self, at: Coefficients, expected: np.ndarray) -> float:
-        """A chain forgets, so overlapping windows can be run apart: in the cache, and on several threads.
+        def run(own: Windows) -> tuple[float, np.ndarray, np.ndarray]:
+            sums, counts = np.zeros_like(at.natural), np.zeros_like(moves.matrices)
+            seams = np.zeros((len(own.starts), 2, 2, self.states))
+            loglik = forward_backward(self.design, *at, moves, own, sums, counts, pointwise, smoothed, seams)
+            # With scaling, the one factor that every step's count shares was left out until now.
+            self._add_moves(counts if moves.in_logs else counts * moves.matrices, sums)
+            return loglik, sums, seams
 
-        They are used only if neighbours agree to rounding where they meet. Otherwise the overlap grows.
-        """
-        moves, nothing = self._moves(at), (np.zeros(0), np.zeros((0, self.states)))
-        overlap = BLOCK if not moves.in_logs and len(moves.matrices) <= BLOCK else self.units
+        overlap = self.units if moves.in_logs else _OVERLAP
         while True:
-            windows = self._windows(overlap)
-            threads = min(threads_for(self.cost - 20 * expected.size), len(windows))
-            shares = [windows[len(windows) * n // threads : len(windows) * (n + 1) // threads] for n in range(threads)]
-            logliks, statistics, seams = zip(
-                *shared(lambda own: self._run(at, moves, own, *nothing), shares), strict=True
-            )
-            if len(windows) == 1 or _agree(np.concatenate(seams)):
+            windows = windows_of(self.units, self.states, overlap)
+            batches = -(-len(windows.starts) // LANES)
+            threads = min(threads_for(self.cost - 20 * expected.size), batches)
+            cuts = [LANES * (batches * thread // threads) for thread in range(threads + 1)]
+            shares = [windows._replace(starts=windows.starts[begin:end]) for begin, end in pairwise(cuts)]
+            logliks, statistics, seams = zip(*shared(run, shares), strict=True)
+            if agree(np.concatenate(seams)):
                 expected += sum(statistics)
                 return sum(logliks)
-            overlap *= 16
+            overlap *= 4
+
+    def sweep(self, at: Coefficients, expected: np.ndarray) -> float:
+        return self._pass(at, expected, np.zeros(0), np.zeros((0, self.states)))
 
     def posterior(self, at: Coefficients) -> tuple[np.ndarray, np.ndarray]:
         """A step's share of the log likelihood is its log density given the steps before it."""
         pointwise, smoothed = np.empty(self.units), np.empty((self.units, self.states))
-        self._run(at, self._moves(at), self._windows(self.units), pointwise, smoothed)
+        self._pass(at, np.zeros_like(at.natural), pointwise, smoothed)
         return pointwise, smoothed
 
     def statistics(self, responsibilities: np.ndarray, anchors: np.ndarray, expected: np.ndarray) -> None:
         super().statistics(responsibilities, anchors, expected)
-        counts, into = np.zeros((self.factors[-1].groups, self.states, self.states)), np.flatnonzero(self.move >= 0)
-        np.add.at(counts, self.move[into], responsibilities[into - 1, :, None] * responsibilities[into, None, :])
+        counts = independent_moves(self.move, np.ascontiguousarray(responsibilities), self.factors[-1].groups)
         self._add_moves(np.where(self.factors[-1].arguments[0].numbers == 0, 0, counts), expected)
 
     def _moves_in_logs(self, at: Coefficients) -> Moves:
-        return Moves(self.move, self.log_transition(at), True, np.zeros(self.states))
+        return Moves(self.move, self.log_transition(at), True)
 
     def most_likely_path(self, at: Coefficients) -> np.ndarray:
         return viterbi(self.design, *at, self._moves_in_logs(at))
@@ -156,7 +141,3 @@ class Chain(Part):
         part.move = self.move[steps.ravel()]
         part.move[::_SAMPLED_STRETCH] = -1
         return part
-
-
-def _agree(seams: np.ndarray) -> bool:
-    return np.allclose(seams[:-1, 1], seams[1:, 0], rtol=1e-12, atol=1e-200)

@@ -1,15 +1,18 @@
-"""The compiled recursions along a chain: filtering, smoothing and Viterbi's."""
+"""The compiled recursions along a stretch of a chain: filtering, smoothing, Viterbi's, and drawing a path.
 
-from typing import Any, NamedTuple
+Row `t + 1` of `filtered` belongs to step `t` of the stretch, and row 0 to the step before it. The scaled recursions
+run `LANES` stretches side by side: a row holds each state's lanes in turn, and `blocks` each lane's states.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from numba import carray, types
-from numba.extending import overload
 
-from ppl_em.compiled import kernel, vector_kernel
+from ppl_em.compiled import kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.evidence import add_expected, fill_evidence, workspace
-from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate, stack_room
+from ppl_em.likelihood.evidence import fill_evidence, workspace
+from ppl_em.likelihood.lanes import LANES, across, down, every, put_across, put_down
+from ppl_em.likelihood.lines import BLOCK, empty_lines
 
 
 class Moves(NamedTuple):
@@ -18,44 +21,20 @@ class Moves(NamedTuple):
     group: np.ndarray
     matrices: np.ndarray
     in_logs: bool
-    # The length of a tuple is known to the compiler, which then unrolls the loops over states.
-    states: tuple[int, ...] | np.ndarray
-
-
-class Window(NamedTuple):
-    """The steps to run over, and those of them that count. All but `stop` fall at the start of a block."""
-
-    start: int
-    stop: int
-    counted_from: int
-    counted_to: int
-
-
-def _per_state(states: Any) -> np.ndarray:
-    """Room for a number for each state."""
-    return np.empty(len(states))
-
-
-@overload(_per_state, inline="always")
-def _compiled_per_state(states: Any) -> Any:
-    def on_stack(states: Any) -> np.ndarray:
-        return carray(stack_room(states), len(states))
-
-    return on_stack if isinstance(states, types.UniTuple) else _per_state
 
 
 @kernel
 def _log_prediction(filtered: np.ndarray, row: int, matrices: np.ndarray, group: int, to: int) -> float:
     top, total = -np.inf, 0.0
-    for i in range(filtered.shape[1]):
+    for i in range(matrices.shape[1]):
         top = max(top, filtered[row, i] + matrices[group, i, to])
-    for i in range(filtered.shape[1]):
+    for i in range(matrices.shape[1]):
         total += np.exp(filtered[row, i] + matrices[group, i, to] - top)
     return top + np.log(total)
 
 
 @kernel
-def _filter_in_logs(
+def filter_in_logs(
     moves: Moves, begin: int, size: int, block: np.ndarray, filtered: np.ndarray, shares: np.ndarray
 ) -> None:
     """Structural zeros need logarithms: a state far too unlikely to represent may be the only way on."""
@@ -72,34 +51,8 @@ def _filter_in_logs(
             filtered[t + 1, j] -= shares[t]
 
 
-@vector_kernel
-def _filter_scaled(
-    moves: Moves, begin: int, size: int, block: np.ndarray, filtered: np.ndarray, shares: np.ndarray, each: bool
-) -> None:
-    """Each step would wait for a division, so unless `each` share is wanted, scaling is put off while that is safe."""
-    exponentiate(block, size, shares)
-    matrices, groups, states = moves.matrices, moves.group[begin:], len(moves.states)
-    before, now = _per_state(moves.states), _per_state(moves.states)
-    for j in range(states):
-        before[j] = filtered[0, j]
-    for t in range(size):
-        group, total = np.uint32(max(groups[t], 0)), 0.0
-        for j in range(states):
-            prediction = 0.0
-            for i in range(states):
-                prediction += before[i] * matrices[group, i, j]
-            now[j] = block[j, t] * (prediction if groups[t] >= 0 else 1.0)
-            total += now[j]
-        if each or total < 1e-50 or t == size - 1 or groups[t + 1] < 0:
-            shares[t] += np.log(total)
-            for j in range(states):
-                now[j] /= total
-        for j in range(states):
-            before[j] = filtered[t + 1, j] = now[j]
-
-
-@vector_kernel
-def _smooth(
+@kernel
+def smooth_in_logs(
     moves: Moves,
     begin: int,
     size: int,
@@ -109,101 +62,111 @@ def _smooth(
     counts: np.ndarray,
 ) -> None:
     """Fill `block` with smoothed probabilities and count the moves. `carried` takes them from block to block."""
-    matrices, groups, states, in_logs = moves.matrices, moves.group[begin:], len(moves.states), moves.in_logs
-    smoothed, before, ratio = _per_state(moves.states), _per_state(moves.states), _per_state(moves.states)
-    for j in range(states):
-        smoothed[j] = carried[j]
-    for back in range(size):
-        t = np.uint32(size - 1 - back)
-        if t + 1 < len(groups) and groups[t + 1] < 0:
-            for j in range(states):
-                smoothed[j] = np.exp(filtered[t + 1, j]) if in_logs else filtered[t + 1, j]
+    states, ratio = len(block), np.empty(len(block))
+    for t in range(size - 1, -1, -1):
+        group = np.int64(moves.group[begin + t])
         for j in range(states):
-            block[j, t], before[j] = smoothed[j], filtered[t, j]
-        if groups[t] < 0:
-            continue
-        group = np.uint32(groups[t])
-        if in_logs:
-            for j in range(states):
-                ratio[j] = np.log(smoothed[j]) - _log_prediction(filtered, np.int64(t), matrices, np.int64(group), j)
-            for i in range(states):
-                smoothed[i] = 0.0
-                for j in range(states):
-                    pair = np.exp(before[i] + matrices[group, i, j] + ratio[j])
-                    counts[group, i, j] += pair
-                    smoothed[i] += pair
-            continue
-        for j in range(states):
-            prediction = 0.0
-            for i in range(states):
-                prediction += before[i] * matrices[group, i, j]
-            ratio[j] = smoothed[j] / prediction
-        for i in range(states):
-            onward = 0.0
-            for j in range(states):
-                onward += matrices[group, i, j] * ratio[j]
-            smoothed[i] = before[i] * onward
-        for i in range(states):
-            for j in range(states):
-                counts[group, i, j] += before[i] * ratio[j]
-    for j in range(states):
-        carried[j] = smoothed[j]
-
-
-@vector_kernel
-def forward_backward(
-    design: Design,
-    natural: np.ndarray,
-    anchors: np.ndarray,
-    moves: Moves,
-    stretch: int,
-    window: Window,
-    expected: np.ndarray,
-    counts: np.ndarray,
-    pointwise: np.ndarray,
-    smoothed: np.ndarray,
-    seams: np.ndarray,
-) -> float:
-    """`seams` is (2, 2, states): at the start and at the end of the counted steps, filtered and smoothed."""
-    steps, states = window.stop - window.start, len(natural)
-    block, work, shares = empty_lines(states, min(BLOCK, steps)), workspace(design, steps), np.empty(BLOCK)
-    # Row t + 1 belongs to step t of the stretch, and row 0 to the step before it.
-    filtered, later = np.empty((min(stretch, steps) + 1, states)), np.zeros(states)
-    stretches, uncounted = (steps + stretch - 1) // stretch, np.zeros_like(counts)
-    checkpoints, loglik = np.full((stretches + 1, states), 1 / states), 0.0
-    for visit in range(2 * stretches - 1):
-        index = min(visit, 2 * stretches - 2 - visit)
-        first, last = window.start + index * stretch, min(window.start + (index + 1) * stretch, window.stop)
-        for j in range(states):
-            filtered[0, j] = checkpoints[index, j]
-        for begin in range(first, last, BLOCK):
-            size, counted = min(BLOCK, last - begin), window.counted_from <= begin < window.counted_to
-            fill_evidence(design, natural, anchors, begin, size, block, work)
-            if moves.in_logs:
-                _filter_in_logs(moves, begin, size, block, filtered[begin - first :], shares)
+            block[j, t] = carried[j]
+            if group < 0:
+                carried[j] = np.exp(filtered[t, j])
             else:
-                _filter_scaled(moves, begin, size, block, filtered[begin - first :], shares, len(pointwise) > 0)
-            loglik += shares[:size].sum() if counted and visit < stretches else 0.0
-            for t in range(size if len(pointwise) else 0):
-                pointwise[begin + t] = shares[t]
+                ratio[j] = np.log(carried[j]) - _log_prediction(filtered, t, moves.matrices, group, j)
+        for i in range(states if group >= 0 else 0):
+            carried[i] = 0.0
+            for j in range(states):
+                pair = np.exp(filtered[t, i] + moves.matrices[group, i, j] + ratio[j])
+                counts[group, i, j] += pair
+                carried[i] += pair
+
+
+@kernel
+def _visit_moves(table: np.ndarray, matrices: np.ndarray, groups: np.ndarray, t: int, collect: bool) -> None:
+    """Copy each lane's matrix at a step into `table` or, if collecting, empty `table` into those matrices."""
+    for lane in range(LANES):
+        group = max(groups[lane, t], 0)
+        for i in range(matrices.shape[1]):
+            for j in range(matrices.shape[1]):
+                if collect:
+                    matrices[group, i, j] += table[i, j * LANES + lane]
+                table[i, j * LANES + lane] = 0.0 if collect else matrices[group, i, j]
+
+
+@kernel
+def filter_scaled(
+    matrices: np.ndarray,
+    groups: np.ndarray,
+    begins: np.ndarray,
+    size: int,
+    blocks: np.ndarray,
+    filtered: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """`begins` is one where a sequence does. `totals` gets the density of each step, given those before it."""
+    states, one = matrices.shape[1], every(1.0)
+    table = empty_lines(states, states * LANES)
+    for t in range(size):
+        if t == 0 or len(matrices) > 1:
+            _visit_moves(table, matrices, groups, t, np.bool_(False))
+        fresh, total = down(begins, 0, t, 1), every(0.0)
         for j in range(states):
-            checkpoints[index + 1, j] = filtered[last - first, j]
-        if visit < stretches - 1:
-            continue
-        for j in range(states if last == window.stop else 0):
-            later[j] = np.exp(filtered[last - first, j]) if moves.in_logs else filtered[last - first, j]
-        for begin in range(first + (last - first - 1) // BLOCK * BLOCK, max(first, window.counted_from) - 1, -BLOCK):
-            size, counted = min(BLOCK, last - begin), begin < window.counted_to
-            _smooth(moves, begin, size, block, filtered[begin - first :], later, counts if counted else uncounted)
-            if counted:
-                add_expected(design, expected, anchors, begin, size, block, work)
-            for t in range(size if len(smoothed) else 0):
-                for j in range(states):
-                    smoothed[begin + t, j] = block[j, t]
-            for j in range(states if begin in (window.counted_from, window.counted_to) else 0):
-                seam = 0 if counted else 1
-                seams[seam, 0, j], seams[seam, 1, j] = filtered[begin - first, j], block[j, 0]
-    return loglik
+            prediction = every(0.0)
+            for i in range(states):
+                prediction = prediction + across(filtered, t, i * LANES) * across(table, i, j * LANES)
+            joint = down(blocks, j, t, states) * (prediction * (one - fresh) + fresh)
+            put_across(filtered, t + 1, j * LANES, joint)
+            total = total + joint
+        put_down(totals, 0, t, 1, total)
+        scale = one / total
+        for j in range(states):
+            put_across(filtered, t + 1, j * LANES, across(filtered, t + 1, j * LANES) * scale)
+
+
+@kernel
+def smooth_scaled(
+    matrices: np.ndarray,
+    groups: np.ndarray,
+    begins: np.ndarray,
+    size: int,
+    blocks: np.ndarray,
+    filtered: np.ndarray,
+    carried: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """As in logarithms, but `counts`, unless empty, gets the moves divided by their probabilities."""
+    states, one = matrices.shape[1], every(1.0)
+    table, tally = empty_lines(states, states * LANES), empty_lines(states, states * LANES)
+    ratio = empty_lines(1, states * LANES)
+    tally[:] = 0.0
+    for t in range(size - 1, -1, -1):
+        if t == size - 1 or len(matrices) > 1:
+            _visit_moves(table, matrices, groups, t, np.bool_(False))
+        fresh = down(begins, 0, t, 1)
+        for j in range(states):
+            prediction, smoothed = every(0.0), across(carried, 0, j * LANES)
+            for i in range(states):
+                prediction = prediction + across(filtered, t, i * LANES) * across(table, i, j * LANES)
+            put_down(blocks, j, t, states, smoothed)
+            put_across(ratio, 0, j * LANES, smoothed * ((one - fresh) / prediction))
+        for i in range(states):
+            before, onward = across(filtered, t, i * LANES), fresh
+            for j in range(states):
+                share = across(ratio, 0, j * LANES)
+                onward = onward + across(table, i, j * LANES) * share
+                put_across(tally, i, j * LANES, across(tally, i, j * LANES) + before * share)
+            put_across(carried, 0, i * LANES, before * onward)
+        if len(counts) > 1 or (len(counts) and t == 0):
+            _visit_moves(tally, counts, groups, t, np.bool_(True))
+
+
+@kernel
+def independent_moves(group: np.ndarray, shares: np.ndarray, groups: int) -> np.ndarray:
+    """The expected moves if each step had these (steps, states) probabilities, whatever its neighbours' states."""
+    counts = np.zeros((groups, shares.shape[1], shares.shape[1]))
+    for t in range(1, len(group)):
+        for i in range(shares.shape[1] if group[t] >= 0 else 0):
+            for j in range(shares.shape[1]):
+                counts[group[t], i, j] += shares[t - 1, i] * shares[t, j]
+    return counts
 
 
 @kernel
@@ -237,7 +200,7 @@ def drawn_path(moves: Moves, evidence: np.ndarray, noise: np.ndarray) -> np.ndar
     """Filter forwards, then draw backwards. `evidence` is (states, steps), and `noise` Gumbel (steps, states)."""
     steps, states = noise.shape
     filtered, path = np.zeros((steps + 1, states)), np.zeros(steps, np.int64)
-    _filter_in_logs(moves, np.int64(0), steps, evidence, filtered, np.empty(steps))
+    filter_in_logs(moves, np.int64(0), steps, evidence, filtered, np.empty(steps))
     for t in range(steps - 1, -1, -1):
         group, top = moves.group[t + 1] if t + 1 < steps else -1, -np.inf
         for j in range(states):
