@@ -31,7 +31,8 @@ def model(data: pd.DataFrame, *, item: str = "item", rater: str = "rater", label
         share = shares("share", "class")
         confusion = pm.Dirichlet("confusion", 1 + np.eye(len(classes)), dims=("rater", "class", "label"))
         z = pm.Categorical("z", share, dims="item")
-        pm.Categorical("y", confusion[who, z[rated]], observed=said)
+        # PyTensor looks through an index that is a NumPy array one element at a time.
+        pm.Categorical("y", confusion[pt.constant(who), z[pt.constant(rated)]], observed=said)
         pm.Deterministic("accuracy", (pt.diagonal(confusion, axis1=1, axis2=2) * share).sum(axis=1), dims="rater")
     return raters
 

@@ -32,6 +32,15 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, fastmath=False)
 
 
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no arrays, and so need not count references to them, which can be most of a short one."""
+    return _compile(function, fastmath=False, _nrt=False)
+
+
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose arithmetic may be reordered."""
     return _compile(function, fastmath=_REORDER)
+
+
+def inner_vector_kernel(function: Callable[..., Any]) -> Any:
+    return _compile(function, fastmath=_REORDER, _nrt=False)

@@ -1,5 +1,7 @@
 """Array helpers that keep broadcast data small."""
 
+from typing import Any
+
 import numpy as np
 
 from ppl_em.compiled import kernel
@@ -9,6 +11,11 @@ def compact(array: np.ndarray, keep_last: int = 0) -> np.ndarray:
     """Shrink each broadcast axis back to length one, sparing the last `keep_last` axes."""
     strides = array.strides[: array.ndim - keep_last]
     return array[(*(slice(0, 1) if stride == 0 else slice(None) for stride in strides), ...)]
+
+
+def packed(array: np.ndarray, dtype: Any) -> np.ndarray:
+    """Contiguous and writable, so that each kernel is compiled for one array type. It is copied only if need be."""
+    return np.require(array, dtype, ["C", "W", "E"])
 
 
 def flat_rows(array: np.ndarray, shape: tuple[int, ...], core: int = 0) -> np.ndarray:
@@ -40,8 +47,8 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found = 0
     for i in range(len(rows)):
         code = np.int64(1)
-        for value in rows[i]:
-            code = mixed(code, value)
+        for column in range(rows.shape[1]):
+            code = mixed(code, rows[i, column])
         slot = code & (size - 1)
         while table[slot] >= 0:
             other, column = first[table[slot]], 0
@@ -62,4 +69,4 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows = rows.reshape(len(rows), int(np.prod(rows.shape[1:])))
     if rows.dtype.kind == "f":
         rows = (rows.astype(np.float64) + 0.0).view(np.int64)
-    return _distinct(np.array(rows, np.int64, order="C"))
+    return _distinct(packed(rows, np.int64))

@@ -49,7 +49,7 @@ class Program:
     @property
     def inputs(self) -> np.ndarray:
         """The positions of the parameters that the outputs depend on."""
-        return np.unique(self.nodes[self.nodes[:, 0] == s.PARAMETER, 1])
+        return np.unique(self.nodes[self.nodes[:, 0] == s.PARAMETER, 1]).astype(int)
 
     @cached_property
     def smooth(self) -> bool:
@@ -105,8 +105,8 @@ class Program:
 
 @kernel
 def _linked(store: Store, order: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    nodes = np.zeros((len(order), 3), np.int32)
-    pairs = np.empty((store.start[store.used[0]], 2), np.int32)
+    nodes = np.zeros((len(order), 3), np.uint32)
+    pairs = np.empty((store.start[store.used[0]], 2), np.uint32)
     constants = np.empty(len(order))
     n_pairs = n_constants = 0
     for i, node in enumerate(order):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_em.algebra import scalar as s
-from ppl_em.compiled import kernel
+from ppl_em.compiled import inner_kernel, kernel
 
 ZERO, ONE, MINUS_ONE = range(3)
 
@@ -37,11 +37,16 @@ def with_room(store: Store | None, nodes: int, pairs: int) -> Store:
     if pairs >= len(store.left):
         store = store._replace(left=_grown(store.left, 2 * pairs), right=_grown(store.right, 2 * pairs))
     if count + nodes + 1 >= len(store.op):
-        size = 1 << (count + nodes + 1).bit_length()
+        size = 2 << (count + nodes + 1).bit_length()
         grown = {name: _grown(getattr(store, name), size) for name in ("op", "start", "number", "positive")}
         store = store._replace(table=np.full(2 * size, -1, np.int32), **grown)
         _index_all(store)
     return store
+
+
+@inner_kernel
+def has_room(store: Store, nodes: int, pairs: int) -> bool:
+    return store.used[0] + nodes + 1 < len(store.op) and store.start[store.used[0]] + pairs < len(store.left)
 
 
 def _grown(array: np.ndarray, size: int) -> np.ndarray:
@@ -50,7 +55,7 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
     return grown
 
 
-@kernel
+@inner_kernel
 def _find(store: Store, node: int) -> int:
     """The earlier node equal to this one; failing that, this one, now indexed."""
     op, start, left, right, table = store.op, store.start, store.left, store.right, store.table
@@ -74,13 +79,13 @@ def _find(store: Store, node: int) -> int:
     return node
 
 
-@kernel
+@inner_kernel
 def _index_all(store: Store) -> None:
     for node in range(store.used[0]):
         _find(store, node)
 
 
-@kernel
+@inner_kernel
 def _commit(store: Store, op: int, width: int, positive: bool) -> int:
     """Make a node of the `width` pairs just written past the end."""
     node = store.used[0]
@@ -93,14 +98,14 @@ def _commit(store: Store, op: int, width: int, positive: bool) -> int:
     return found
 
 
-@kernel
+@inner_kernel
 def _pair(store: Store, op: int, a: int, b: int, positive: bool) -> int:
     end = store.start[store.used[0]]
     store.left[end], store.right[end] = a, b
     return _commit(store, op, 1, positive)
 
 
-@kernel
+@inner_kernel
 def _constant(store: Store, value: float) -> int:
     bits = np.float64(value + 0.0).view(np.int64)
     node = _pair(store, np.int64(s.CONSTANT), bits >> 32, bits & 0xFFFFFFFF, value > 0)
@@ -108,14 +113,14 @@ def _constant(store: Store, value: float) -> int:
     return node
 
 
-@kernel
+@inner_kernel
 def _is_multiple(store: Store, node: int) -> bool:
     first = store.start[node]
     single = store.op[node] == s.SUM and store.start[node + 1] == first + 1
     return single and store.op[store.right[first]] == s.CONSTANT
 
 
-@kernel
+@inner_kernel
 def _negated(store: Store, node: int) -> int:
     if _is_multiple(store, node) and store.right[store.start[node]] == MINUS_ONE:
         return store.left[store.start[node]]
@@ -142,79 +147,85 @@ def make_plain(store: Store, op: int, left: np.ndarray, right: np.ndarray, posit
     return nodes
 
 
-@kernel
-def make_sums(store: Store, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """A node for each row's sum of products. Zero times anything is zero, and a constant goes on the right."""
+@inner_kernel
+def sum_node(store: Store, left: np.ndarray, right: np.ndarray, kept: np.ndarray) -> int:
+    """A sum of products. Zero times anything is zero, and a constant goes on the right. `kept` is room for pairs."""
     op, number = store.op, store.number
-    nodes = np.empty(len(left), np.int32)
-    kept = np.empty((left.shape[1] + 1, 2), np.int64)
-    for i in range(len(left)):
-        width, offset = 0, 0.0
-        for t in range(left.shape[1]):
-            a, b = np.int64(max(left[i, t], right[i, t])), np.int64(min(left[i, t], right[i, t]))
-            if b == ZERO:
-                continue
-            if op[a] == s.CONSTANT:
-                a, b = b, a
-            if op[a] == s.CONSTANT:
-                offset += number[a] * number[b]
-                continue
-            if op[b] == s.CONSTANT and _is_multiple(store, a):
-                inner = store.start[a]
-                a, b = store.left[inner], _constant(store, number[b] * number[store.right[inner]])
-            kept[width, 0], kept[width, 1] = a, b
-            width += 1
-        if width == 0 or not np.isfinite(offset):
-            nodes[i] = _constant(store, offset)
-        elif width == 1 and offset == 0 and kept[0, 1] == ONE:
-            nodes[i] = kept[0, 0]
-        elif width == 1 and offset == 1 and kept[0, 1] == MINUS_ONE and op[kept[0, 0]] == s.SIGMOID:
-            # Subtracting would round a small complement to zero.
-            logit = _negated(store, np.int64(store.left[store.start[kept[0, 0]]]))
-            nodes[i] = _pair(store, np.int64(s.SIGMOID), logit, np.int64(ZERO), np.bool_(True))
-        else:
-            if offset != 0:
-                kept[width, 0], kept[width, 1] = ONE, _constant(store, offset)
-                width += 1
-            end, positive = store.start[store.used[0]], np.bool_(True)
-            for t in range(width):
-                store.left[end + t], store.right[end + t] = kept[t, 0], kept[t, 1]
-                positive &= store.positive[kept[t, 0]] and store.positive[kept[t, 1]]
-            nodes[i] = _commit(store, np.int64(s.SUM), width, positive)
-    return nodes
+    width, offset = 0, 0.0
+    for t in range(len(left)):
+        a, b = np.int64(max(left[t], right[t])), np.int64(min(left[t], right[t]))
+        if b == ZERO:
+            continue
+        if op[a] == s.CONSTANT:
+            a, b = b, a
+        if op[a] == s.CONSTANT:
+            offset += number[a] * number[b]
+            continue
+        if op[b] == s.CONSTANT and _is_multiple(store, a):
+            inner = store.start[a]
+            a, b = store.left[inner], _constant(store, number[b] * number[store.right[inner]])
+        kept[width, 0], kept[width, 1] = a, b
+        width += 1
+    if width == 0 or not np.isfinite(offset):
+        return _constant(store, offset)
+    if width == 1 and offset == 0 and kept[0, 1] == ONE:
+        return kept[0, 0]
+    if width == 1 and offset == 1 and kept[0, 1] == MINUS_ONE and op[kept[0, 0]] == s.SIGMOID:
+        # Subtracting would round a small complement to zero.
+        logit = _negated(store, np.int64(store.left[store.start[kept[0, 0]]]))
+        return _pair(store, np.int64(s.SIGMOID), logit, np.int64(ZERO), np.bool_(True))
+    if offset != 0:
+        kept[width, 0], kept[width, 1] = ONE, _constant(store, offset)
+        width += 1
+    end, positive = store.start[store.used[0]], np.bool_(True)
+    for t in range(width):
+        store.left[end + t], store.right[end + t] = kept[t, 0], kept[t, 1]
+        positive &= store.positive[kept[t, 0]] and store.positive[kept[t, 1]]
+    return _commit(store, np.int64(s.SUM), width, positive)
+
+
+@inner_kernel
+def function_node(store: Store, op: int, a: int, b: int) -> int:
+    """An application of a scalar function, in its simplest and most stable form."""
+    inner_op, inner = store.op[a], np.int64(store.left[store.start[a]])
+    if op == s.POWER and inner_op == s.POWER and store.positive[inner]:
+        a, b = inner, _constant(store, store.number[b] * store.number[store.right[store.start[a]]])
+    if store.op[a] == s.CONSTANT and store.op[b] == s.CONSTANT:
+        return _constant(store, s.value_of(op, store.number[a], store.number[b]))
+    if op == s.POWER and b <= ONE:
+        return a if b == ONE else ONE
+    if op == s.LOG and inner_op == s.EXP:
+        return inner
+    if op == s.LOG and inner_op == s.SIGMOID:
+        softplus = _pair(store, np.int64(s.SOFTPLUS), _negated(store, inner), np.int64(ZERO), np.bool_(True))
+        return _negated(store, softplus)
+    if op == s.ABS and store.positive[a]:
+        return a
+    if op == s.SIGN and store.positive[a]:
+        return ONE
+    if s.LESS <= op <= s.EQUAL and min(a, b) == ZERO and store.positive[max(a, b)]:
+        return ONE if a == ZERO and op != s.EQUAL else ZERO
+    if s.AND <= op <= s.OR and min(a, b) <= ONE:
+        decisive = ZERO if op == s.AND else ONE
+        return decisive if min(a, b) == decisive else max(a, b)
+    return _pair(store, op, a, b, op in (s.EXP, s.SIGMOID, s.SOFTPLUS) or (op == s.POWER and store.positive[a]))
+
+
+@inner_kernel
+def make_sums(store: Store, left: np.ndarray, right: np.ndarray, kept: np.ndarray, nodes: np.ndarray, done: int) -> int:
+    """Go on making a node for each row for as long as there is room, and say how many are done."""
+    most = left.shape[1] + 2
+    while done < len(left) and has_room(store, most, 2 * most):
+        nodes[done] = sum_node(store, left[done], right[done], kept)
+        done += 1
+    return done
 
 
 @kernel
 def make_functions(store: Store, op: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """A node for each application of a scalar function, in its simplest and most stable form."""
     nodes = np.empty(len(first), np.int32)
-    zero = np.int64(ZERO)
     for i in range(len(first)):
-        a, b = np.int64(first[i]), np.int64(second[i])
-        inner_op, inner = store.op[a], np.int64(store.left[store.start[a]])
-        if op == s.POWER and inner_op == s.POWER and store.positive[inner]:
-            a, b = inner, _constant(store, store.number[b] * store.number[store.right[store.start[a]]])
-        if store.op[a] == s.CONSTANT and store.op[b] == s.CONSTANT:
-            nodes[i] = _constant(store, s.value_of(op, store.number[a], store.number[b]))
-        elif op == s.POWER and b <= ONE:
-            nodes[i] = a if b == ONE else ONE
-        elif op == s.LOG and inner_op == s.EXP:
-            nodes[i] = inner
-        elif op == s.LOG and inner_op == s.SIGMOID:
-            softplus = _pair(store, np.int64(s.SOFTPLUS), _negated(store, inner), zero, np.bool_(True))
-            nodes[i] = _negated(store, softplus)
-        elif op == s.ABS and store.positive[a]:
-            nodes[i] = a
-        elif op == s.SIGN and store.positive[a]:
-            nodes[i] = ONE
-        elif s.LESS <= op <= s.EQUAL and min(a, b) == ZERO and store.positive[max(a, b)]:
-            nodes[i] = ONE if a == ZERO and op != s.EQUAL else ZERO
-        elif s.AND <= op <= s.OR and min(a, b) <= ONE:
-            decisive = ZERO if op == s.AND else ONE
-            nodes[i] = decisive if min(a, b) == decisive else max(a, b)
-        else:
-            positive = op in (s.EXP, s.SIGMOID, s.SOFTPLUS) or (op == s.POWER and store.positive[a])
-            nodes[i] = _pair(store, op, a, b, positive)
+        nodes[i] = function_node(store, op, np.int64(first[i]), np.int64(second[i]))
     return nodes
 
 

@@ -33,14 +33,14 @@ class Graph:
         self.calls: dict[Any, np.ndarray] = {}
         self.context_size = 0
 
-    def _room(self, nodes: int, pairs: int) -> stored.Store:
+    def room(self, nodes: int, pairs: int) -> stored.Store:
         self.store = stored.with_room(self.store, nodes, pairs)
         return self.store
 
     def _plain(self, op: int, left: np.ndarray, right: Any = stored.ZERO, positive: Any = False) -> np.ndarray:
         flags = np.array(np.broadcast_to(positive, len(left)))
         right = np.broadcast_to(right, left.shape)
-        return stored.make_plain(self._room(len(left), left.size), op, _packed(left), _packed(right), flags)
+        return stored.make_plain(self.room(len(left), left.size), op, _packed(left), _packed(right), flags)
 
     def parameters(self, positions: np.ndarray, positive: Any = False) -> Symbolic:
         """Elements of the vector that a program is differentiated in."""
@@ -70,7 +70,7 @@ class Graph:
             return value
         values = np.asarray(value)
         small = np.array(compact(values), np.float64, order="C")
-        nodes = stored.make_constants(self._room(small.size, small.size), small.ravel())
+        nodes = stored.make_constants(self.room(small.size, small.size), small.ravel())
         return Symbolic(self, np.broadcast_to(nodes.reshape(small.shape), values.shape))
 
     def _mapped(self, make: Callable[..., np.ndarray], operands: Sequence[Operand], core: int = 0) -> Symbolic:
@@ -87,8 +87,12 @@ class Graph:
         """The sum of products along the last axis."""
 
         def make(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-            nodes = left.size + 2 * len(left)
-            return stored.make_sums(self._room(nodes, left.size + nodes + len(left)), left, right)
+            nodes, kept, done = np.empty(len(left), np.int32), np.empty((left.shape[1] + 1, 2), np.int64), 0
+            while done < len(left):
+                # Few products need a constant of their own, so the kernel comes back for more room if they do.
+                store = self.room(len(left) - done + len(kept) + 1, 2 * (len(left) - done + len(kept) + 1))
+                done = stored.make_sums(store, left, right, kept, nodes, done)
+            return nodes
 
         return self._mapped(make, (a, b), core=1)
 
@@ -99,7 +103,7 @@ class Graph:
     def function(self, op: int, a: Operand, b: Operand | None = None) -> Symbolic:
         def make(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             room = (3 if op in (s.LOG, s.POWER) else 1) * len(first)
-            return stored.make_functions(self._room(room, room), op, first, second)
+            return stored.make_functions(self.room(room, room), op, first, second)
 
         return self._mapped(make, (a, Symbolic(self, np.array(stored.ZERO)) if b is None else b))
 

@@ -18,7 +18,7 @@ from ppl_em.em.newton import climbs, rounding
 from ppl_em.em.secants import REMEMBERED, quasi_newton, remember
 from ppl_em.likelihood.problem import Expectation, Problem
 
-# The squared distance to the optimum at which to stop, in standard errors of a single unit.
+# The squared distance to the optimum at which to stop, for each parameter, in standard errors of a single unit.
 TIGHT = 1e-20
 _PLAIN_STEPS = 2
 # Passes with no measurable gain after which rounding, not distance, is what is left.
@@ -122,7 +122,7 @@ class Climb:
 
     def run(self, max_passes: int, tolerance: float | None = None) -> None:
         """Climb until the squared distance to the optimum, in standard errors, is below the tolerance."""
-        tolerance = TIGHT * self.engine.problem.size if tolerance is None else tolerance
+        tolerance = TIGHT * self.engine.problem.size * self.space.n_free if tolerance is None else tolerance
         if self.status in (Status.CONVERGED, Status.OUT_OF_PASSES):
             self.status, self._quiet = Status.RUNNING, 0
         while self.status == Status.RUNNING:

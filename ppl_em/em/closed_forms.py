@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ppl_em.likelihood.terms import Covariance, Location, Proportion, Rate
 
 # A state with less weight than this is empty, and keeps its values.
 _EMPTY = 1e-200
+_SOLVED_WHOLE = 100
 
 
 class ClosedForm(ABC):
@@ -188,12 +190,23 @@ class Locations(ClosedForm):
         if self._separate:
             values[self._places] += score / np.where(weight > _EMPTY, weight, np.inf)
             return
-        normal = weight.reshape(len(score), -1)
-        scale = np.where(normal.diagonal() > _EMPTY, normal.diagonal(), np.inf) ** -0.5
-        scaled = normal * scale * scale[:, None]
-        # A trace of ridge leaves collinear columns where they are, and does not move the fixed point.
-        np.fill_diagonal(scaled, 1 + 1e-13)
-        values[self._places] += scale * np.linalg.solve(scaled, scale * score)
+        matrix = weight.reshape(len(score), -1)
+        for block in _diagonal_blocks(matrix):
+            normal = matrix[block, block]
+            scale = np.where(normal.diagonal() > _EMPTY, normal.diagonal(), np.inf) ** -0.5
+            scaled = normal * scale * scale[:, None]
+            # A trace of ridge leaves collinear columns where they are, and does not move the fixed point.
+            np.fill_diagonal(scaled, 1 + 1e-13)
+            values[self._places[block]] += scale * np.linalg.solve(scaled, scale * score[block])
+
+
+def _diagonal_blocks(matrix: np.ndarray) -> list[slice]:
+    """Each state's means are usually coupled to no other's."""
+    if len(matrix) <= _SOLVED_WHOLE:
+        return [slice(None)]
+    places = np.arange(len(matrix))
+    reach = np.maximum.accumulate(np.where(matrix.any(axis=1), places[-1] - (matrix[:, ::-1] != 0).argmax(axis=1), 0))
+    return [slice(*ends) for ends in pairwise([0, *(places[reach <= places] + 1)])]
 
 
 @kernel
@@ -232,7 +245,8 @@ class Covariances(ClosedForm):
 
     def _recognised(self, matrix: Symbolic) -> tuple[np.ndarray, str]:
         program, lower = Program(matrix), np.tril_indices(matrix.shape[0])
-        places, holders = program.inputs, [p for p in self._space.parameters if np.isin(p.index, program.inputs).any()]
+        places = program.inputs
+        holders = [p for p in self._space.parameters if ((p.index.min() <= places) & (places <= p.index.max())).any()]
         if (
             len(holders) == 1
             and isinstance(holders[0].support, Mapped)

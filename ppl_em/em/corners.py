@@ -54,7 +54,7 @@ def summit(problem: Problem, x: np.ndarray, size: np.ndarray, max_passes: int, t
     edges = [problem.edges, *filter(None, [problem.space.slack])]
     axes, step = np.diag(size)[:, problem.space.free(x)], 1e-3
     best, top, gradient = _uphill(problem, edges, x)
-    passes = quiet = 0
+    passes, quiet, inside = 0, 0, top > -np.inf
     while passes < max_passes and np.isfinite(gradient).all():
         before = axes.T @ gradient
         if not before.any():
@@ -72,7 +72,8 @@ def summit(problem: Problem, x: np.ndarray, size: np.ndarray, max_passes: int, t
             quiet = quiet + 1 if lost < max(tolerance, 3 * rounding(top)) else 0
         if quiet > 2 * len(before) + 5:
             return Corner(best, True, passes)
-        after = axes.T @ gradient
-        turn = after / np.linalg.norm(after) - before / np.linalg.norm(before)
+        after, crossed, inside = axes.T @ gradient, not (inside and height > -np.inf), height > -np.inf
+        # Past an edge, the way back is a direction with no size of its own.
+        turn = after / np.linalg.norm(after) - before / np.linalg.norm(before) if crossed else after - before
         axes += (1 / _SHRINK - 1) * np.outer(axes @ turn, turn / (turn @ turn))
     return Corner(best, False, passes)

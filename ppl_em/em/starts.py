@@ -43,11 +43,23 @@ class Starts:
     @cached_property
     def base(self) -> np.ndarray:
         """The best values when every unit is spread evenly over its states."""
-        values = self._valid_near(self._centre())
+        values = centre = self._valid_near(self._centre())
         # Each round measures the points from a better anchor.
         for _ in range(3 if any(part.anchors.size for part in self.engine.problem.parts) else 1):
             values = self.settled(self._even, values, 60)
-        return self.tamed(values, _LARGEST_AT_START)
+        return self.tamed(self._idle_as_in(centre, values), _LARGEST_AT_START)
+
+    def _idle_as_in(self, centre: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Put back each parameter that has moved to no purpose, as the weights of components that are all alike do."""
+        problem, space = self.engine.problem, self.engine.problem.space
+        general = [p.places for p in space.parameters if self.engine.m_step.general[p.places].any()]
+        context = problem.context_of(self._even, values) if general else values
+        for places in general:
+            back = values.copy()
+            back[places] = centre[places]
+            loss = problem.surrogate(values, context)[0] - problem.surrogate(back, context)[0]
+            values = back if abs(loss) < 1e-3 and space.allows(back) else values
+        return values
 
     def tamed(self, values: np.ndarray, cap: float) -> np.ndarray:
         """Bring back to the cap each positive value that is far larger to almost no purpose."""

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_em.algebra.arrays import distinct_rows, mixed
+from ppl_em.algebra.arrays import distinct_rows, mixed, packed
 from ppl_em.compiled import kernel
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.gaussian import Gaussian
 from ppl_em.likelihood.lines import empty_lines
+from ppl_em.likelihood.tiles import TILE
 
 # A statistic that more than this share of units has is quicker as a dense, vectorised line.
 _DENSE_FROM = 0.1
-_PROBED_UNITS = 20_000
+_PROBED_UNITS, _COPIED = 20_000, 4096
 
 
 class Design(NamedTuple):
@@ -48,7 +49,7 @@ class Place(NamedTuple):
 
 def pack(factors: Sequence[Factor], places: Sequence[Place], units: int) -> Design:
     shared: dict[int, float] = {}
-    dense: dict[int, np.ndarray] = {}
+    dense_columns, dense = list[int](), list[np.ndarray]()
     sparse = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
     for factor, place in zip(factors, places, strict=True):
         for statistic, amount in factor.family.statistics(factor.values) if len(factor.unit) else ():
@@ -57,23 +58,24 @@ def pack(factors: Sequence[Factor], places: Sequence[Place], units: int) -> Desi
                 if isinstance(amount, float):
                     shared[column] = amount
                 else:
-                    dense[column] = amount
+                    dense_columns.append(column)
+                    dense.append(amount[None])
                 continue
-            columns = factor.group * place.width + statistic
-            amounts = np.broadcast_to(amount, columns.shape)
-            if (common := np.bincount(columns, amounts != 0) > _DENSE_FROM * units).any():
-                line = np.where(common, np.cumsum(common) - 1, common.sum())[columns]
-                lines = np.bincount(line * units + factor.unit, amounts, (common.sum() + 1) * units)
-                dense.update(zip(place.column + np.flatnonzero(common), lines.reshape(-1, units)[:-1], strict=True))
-            rare = np.flatnonzero(~common[columns] & (amounts != 0))
-            sparse.append((factor.unit[rare], place.column + columns[rare], amounts[rare]))
+            columns = packed(factor.group * np.int32(place.width), np.int32)
+            columns += statistic
+            amounts = packed(np.atleast_1d(amount), float)
+            common, lines, rare = _by_column(packed(factor.unit, np.int32), columns, amounts, units)
+            dense_columns.extend(place.column + common)
+            dense += [lines] if len(lines) else []
+            amounts = np.broadcast_to(amounts, columns.shape)
+            sparse.append((factor.unit[rare], place.column + columns[rare].astype(int), amounts[rare]))
     unit, columns, amounts = (np.concatenate(part) for part in zip(*sparse, strict=True))
     order, runs = _runs(unit, units)
     return Design(
         np.array(list(shared), np.int64),
         np.array(list(shared.values()), float),
-        np.array(list(dense), np.int64),
-        _stacked(list(dense.values()), units),
+        np.array(dense_columns, np.int64),
+        _stacked(dense, units),
         runs,
         columns[order],
         amounts[order],
@@ -81,8 +83,32 @@ def pack(factors: Sequence[Factor], places: Sequence[Place], units: int) -> Desi
     )
 
 
+@kernel
+def _by_column(
+    unit: np.ndarray, columns: np.ndarray, amounts: np.ndarray, units: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns that many units have, a line for each of them, and the rows that belong to the others."""
+    counts, step = np.zeros(columns.max() + 1, np.int64), int(len(amounts) > 1)
+    for row in range(len(unit)):
+        counts[columns[row]] += amounts[row * step] != 0
+    line, common, found = np.full(len(counts), -1), np.empty(len(counts), np.int64), 0
+    for column in range(len(counts)):
+        if counts[column] > _DENSE_FROM * units:
+            line[column], common[found], counts[column] = found, column, 0
+            found += 1
+    lines, rare, kept = empty_lines(found, units), np.empty(counts.sum(), np.int64), 0
+    lines[:] = 0.0
+    for row in range(len(unit)):
+        if line[columns[row]] >= 0:
+            lines[line[columns[row]], unit[row]] += amounts[row * step]
+        elif amounts[row * step] != 0:
+            rare[kept] = row
+            kept += 1
+    return common[:found], lines, rare
+
+
 def _pack_normals(factors: Sequence[Factor], places: Sequence[Place], units: int) -> tuple[np.ndarray, ...]:
-    dense, lines = [], list[np.ndarray]()
+    dense, lines, line = [], list[np.ndarray](), 0
     sparse, stored = [(np.zeros(0, int), np.zeros((0, 4), int), np.zeros(0))], 0
     for factor, place in zip(factors, places, strict=True):
         if not isinstance(factor.family, Gaussian) or not len(factor.unit):
@@ -91,8 +117,9 @@ def _pack_normals(factors: Sequence[Factor], places: Sequence[Place], units: int
         rows, dimension = points.shape
         by_group = _by_group(factor, points, units)
         for group, block in enumerate(by_group):
-            dense.append((dimension, place.column + group * place.width, place.anchor + group * dimension, len(lines)))
-            lines.extend(block.T)
+            dense.append((dimension, place.column + group * place.width, place.anchor + group * dimension, line))
+            lines.append(block.T)
+            line += dimension
         if not len(by_group):
             column, anchor = place.column + factor.group * place.width, place.anchor + factor.group * dimension
             table = np.stack([np.full(rows, dimension), column, anchor, stored + dimension * np.arange(rows)], axis=1)
@@ -100,7 +127,8 @@ def _pack_normals(factors: Sequence[Factor], places: Sequence[Place], units: int
             stored += points.size
     unit, table, flat = (np.concatenate(part) for part in zip(*sparse, strict=True))
     order, runs = _runs(unit, units)
-    return np.array(dense, np.int64).reshape(-1, 4), _stacked(lines, units), runs, table[order], flat
+    spare = TILE // 2 - 1 if line > len(lines) else 0
+    return np.array(dense, np.int64).reshape(-1, 4), _stacked(lines, units, spare), runs, table[order], flat
 
 
 def _by_group(factor: Factor, points: np.ndarray, units: int) -> np.ndarray:
@@ -116,14 +144,23 @@ def _by_group(factor: Factor, points: np.ndarray, units: int) -> np.ndarray:
     return points[:0]
 
 
-def _stacked(lines: list[np.ndarray], units: int) -> np.ndarray:
-    # A lone line is not copied, which matters for a very long series.
-    if len(lines) == 1:
-        return np.require(lines[0][None], float, ["C", "W"])
-    stacked = empty_lines(len(lines), units)
-    for line, room in zip(lines, stacked, strict=True):
-        room[:units] = line
+def _stacked(blocks: list[np.ndarray], units: int, spare: int = 0) -> np.ndarray:
+    """Blocks of lines as one, with some `spare` lines of zeros."""
+    # A lone block is not copied, which matters for a very long series.
+    if len(blocks) == 1 and not spare:
+        return packed(blocks[0], float)
+    stacked, line = empty_lines(sum(map(len, blocks)) + spare, units), 0
+    for block in blocks:
+        _copy(block, stacked[line : line + len(block)], units)
+        line += len(block)
+    stacked[line:] = 0
     return stacked
+
+
+def _copy(block: np.ndarray, room: np.ndarray, units: int) -> None:
+    # In pieces that stay in the cache, since points arrive with their dimensions side by side.
+    for begin in range(0, units, _COPIED):
+        room[:, begin : min(begin + _COPIED, units)] = block[:, begin : min(begin + _COPIED, units)]
 
 
 def _runs(unit: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:
@@ -141,8 +178,9 @@ def distinct_units(factors: Sequence[Factor], units: int) -> tuple[np.ndarray, n
             return None
     codes = np.zeros((units, 2), np.int64)
     for index, factor in enumerate(factors):
-        bits = np.array(factor.values, float, order="C").reshape(len(factor.unit), -1).view(np.int64)
-        _add_row_hashes(codes, index, np.array(factor.unit, np.int32), np.array(factor.group, np.int32), bits)
+        dtype = float if factor.values.dtype.kind == "f" else np.int64
+        bits = packed(factor.values, dtype).reshape(len(factor.unit), -1).view(np.int64)
+        _add_row_hashes(codes, index, packed(factor.unit, np.int32), packed(factor.group, np.int32), bits)
     first, kind = distinct_rows(codes)
     return (first, kind) if len(first) < units else None
 
@@ -150,10 +188,10 @@ def distinct_units(factors: Sequence[Factor], units: int) -> tuple[np.ndarray, n
 @kernel
 def _add_row_hashes(codes: np.ndarray, salt: int, unit: np.ndarray, group: np.ndarray, bits: np.ndarray) -> None:
     """Sums do not depend on the order of a unit's rows, and 128 bits rule out a chance match."""
-    for half in range(2):
-        seed = mixed(np.int64(half + 1), salt)
-        for row in range(len(unit)):
-            code = mixed(seed, np.int64(group[row]))
-            for value in bits[row]:
-                code = mixed(code, value)
-            codes[unit[row], half] += code
+    seeds = mixed(np.int64(1), salt), mixed(np.int64(2), salt)
+    for row in range(len(unit)):
+        low, high = mixed(seeds[0], np.int64(group[row])), mixed(seeds[1], np.int64(group[row]))
+        for column in range(bits.shape[1]):
+            low, high = mixed(low, bits[row, column]), mixed(high, bits[row, column])
+        codes[np.uint32(unit[row]), 0] += low
+        codes[np.uint32(unit[row]), 1] += high

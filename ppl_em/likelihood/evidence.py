@@ -6,72 +6,20 @@ Blocks are (states, units), so that every inner loop runs over units and vectori
 
 import numpy as np
 
-from ppl_em.compiled import kernel, vector_kernel
+from ppl_em.compiled import inner_kernel, inner_vector_kernel, kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.lines import BLOCK, HALF_TILE, TILE, WHOLE_TILE, add_form, cross, empty_lines, less
+from ppl_em.likelihood.lines import BLOCK, empty_lines, less
+from ppl_em.likelihood.tiles import visit_products
 
 # Stands for a log density of minus infinity, so that a statistic of zero cancels it.
 IMPOSSIBLE = -1e200
+# Units this far apart are quicker scored one by one.
+_GAP = 32
 
 
-@kernel
-def workspace(design: Design, units: int) -> np.ndarray:
-    """Lines for the residuals of the widest dense Normal, in whole tiles, and a tile to spare."""
-    widest = 0
-    for normal in design.dense_normals:
-        widest = max(widest, normal[0])
-    return empty_lines(-(-widest // TILE) * TILE + TILE, min(BLOCK, units))
-
-
-@kernel
-def _residuals(work: np.ndarray, points: np.ndarray, begin: int, size: int, anchors: np.ndarray) -> None:
-    """The last tile is filled up with zeros."""
-    for j in range(len(anchors)):
-        line, anchor, out = points[j, begin : begin + size], anchors[j], work[j]
-        for i in range(size):
-            out[i] = line[i] - anchor
-    work[len(anchors) : -(-len(anchors) // TILE) * TILE, :size] = 0.0
-
-
-@vector_kernel
-def _add_quadratic(out: np.ndarray, residuals: np.ndarray, dimension: int, triangle: np.ndarray) -> None:
-    """`triangle` holds the coefficients of the products of residuals, packed by rows."""
-    tile = np.empty((TILE, TILE))
-    for top in range(0, dimension, TILE):
-        for side in range(0, top + 1, TILE):
-            for j in range(top, top + TILE):
-                for m in range(side, side + TILE):
-                    tile[j - top, m - side] = triangle[j * (j + 1) // 2 + m] if m <= j < dimension else 0.0
-            if dimension - top > len(HALF_TILE):
-                add_form(out, residuals[top:], residuals[side:], tile, WHOLE_TILE)
-            else:
-                add_form(out, residuals[top:], residuals[side:], tile, HALF_TILE)
-
-
-@vector_kernel
-def _add_moments(moments: np.ndarray, work: np.ndarray, dimension: int, weights: np.ndarray) -> None:
-    """The weighted sums of the residuals, and then of their products, packed by rows."""
-    tile, weighted = np.empty((TILE, TILE)), work[-TILE:]
-    for top in range(0, dimension, TILE):
-        for j in range(top, min(top + TILE, dimension)):
-            line, out, total = work[j], weighted[j - top], 0.0
-            for i in range(len(weights)):
-                out[i] = weights[i] * line[i]
-                total += out[i]
-            moments[j] += total
-        for side in range(0, top + 1, TILE):
-            if dimension - top > len(HALF_TILE):
-                cross(tile, weighted, work[side:], len(weights), WHOLE_TILE)
-            else:
-                cross(tile, weighted, work[side:], len(weights), HALF_TILE)
-            for j in range(top, min(top + TILE, dimension)):
-                for m in range(side, min(side + TILE, j + 1)):
-                    moments[dimension + j * (j + 1) // 2 + m] += tile[j - top, m - side]
-
-
-@vector_kernel
+@inner_vector_kernel
 def fill_evidence(
-    design: Design, natural: np.ndarray, anchors: np.ndarray, begin: int, size: int, block: np.ndarray, work: np.ndarray
+    design: Design, natural: np.ndarray, anchors: np.ndarray, begin: int, size: int, block: np.ndarray
 ) -> None:
     """Write the log evidence of `size` units from `begin`. At the anchor, a Normal's linear terms are zero."""
     for state in range(len(block)):
@@ -89,21 +37,15 @@ def fill_evidence(
                 for i in range(size):
                     out[i] += bend * less(points[i], centre) ** 2
             else:
-                _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
-                _add_quadratic(out, work, dimension, eta[column + 1 + dimension :])
+                lines, mean = design.dense_points[line:], anchors[state, anchor : anchor + dimension]
+                visit_products(lines, begin, mean, out, eta[column + 1 + dimension :], ())
     _visit_dense(design, natural, begin, size, block, np.bool_(False))
     _visit_sparse(design, natural, anchors, begin, size, block, np.bool_(False))
 
 
-@vector_kernel
+@inner_vector_kernel
 def add_expected(
-    design: Design,
-    expected: np.ndarray,
-    anchors: np.ndarray,
-    begin: int,
-    size: int,
-    block: np.ndarray,
-    work: np.ndarray,
+    design: Design, expected: np.ndarray, anchors: np.ndarray, begin: int, size: int, block: np.ndarray
 ) -> None:
     """Add the statistics of `size` units from `begin`, weighted by `block`."""
     for state in range(len(block)):
@@ -123,14 +65,19 @@ def add_expected(
                     second += weights[i] * residual * residual
                 out[column + 1] += first
                 out[column + 2] += second
-            else:
-                _residuals(work, design.dense_points[line:], begin, size, anchors[state, anchor : anchor + dimension])
-                _add_moments(out[column + 1 :], work, dimension, weights)
+                continue
+            lines, mean = design.dense_points[line:], anchors[state, anchor : anchor + dimension]
+            for j in range(dimension):
+                points, centre, first = lines[j, begin:], mean[j], 0.0
+                for i in range(size):
+                    first += weights[i] * less(points[i], centre)
+                out[column + 1 + j] += first
+            visit_products(lines, begin, mean, weights, out[column + 1 + dimension :], (0,))
     _visit_dense(design, expected, begin, size, block, np.bool_(True))
     _visit_sparse(design, expected, anchors, begin, size, block, np.bool_(True))
 
 
-@vector_kernel
+@inner_vector_kernel
 def _visit_dense(design: Design, table: np.ndarray, begin: int, size: int, block: np.ndarray, collect: bool) -> None:
     """Add each dense statistic times `table` to `block` or, if collecting, times `block` to `table`.
 
@@ -162,7 +109,7 @@ def _visit_dense(design: Design, table: np.ndarray, begin: int, size: int, block
                     own[i] += wa * a[i]
 
 
-@kernel
+@inner_kernel
 def _visit_sparse(
     design: Design, table: np.ndarray, anchors: np.ndarray, begin: int, size: int, block: np.ndarray, collect: bool
 ) -> None:
@@ -202,12 +149,13 @@ def _visit_sparse(
 def log_evidence(design: Design, natural: np.ndarray, anchors: np.ndarray, units: np.ndarray) -> np.ndarray:
     """(len(units), states), for units in ascending order."""
     evidence = np.empty((len(units), len(natural)))
-    block, work = empty_lines(len(natural), BLOCK), workspace(design, np.int64(BLOCK))
+    block = empty_lines(len(natural), BLOCK)
     done = 0
     while done < len(units):
-        begin = units[done]
-        end = np.searchsorted(units, begin + BLOCK)
-        fill_evidence(design, natural, anchors, begin, units[end - 1] - begin + 1, block, work)
+        begin, end = units[done], done + 1
+        while end < len(units) and units[end] < min(begin + BLOCK, units[end - 1] + _GAP):
+            end += 1
+        fill_evidence(design, natural, anchors, begin, units[end - 1] - begin + 1, block)
         for row in range(done, end):
             for state in range(len(natural)):
                 evidence[row, state] = block[state, units[row] - begin]
@@ -218,10 +166,10 @@ def log_evidence(design: Design, natural: np.ndarray, anchors: np.ndarray, units
 @kernel
 def weighted_statistics(design: Design, expected: np.ndarray, anchors: np.ndarray, weights: np.ndarray) -> None:
     """Add the statistics under any (units, states) weights."""
-    block, work = empty_lines(len(expected), BLOCK), workspace(design, np.int64(BLOCK))
+    block = empty_lines(len(expected), BLOCK)
     for begin in range(0, len(weights), BLOCK):
         size = min(BLOCK, len(weights) - begin)
         for i in range(size):
             for state in range(len(expected)):
                 block[state, i] = weights[begin + i, state]
-        add_expected(design, expected, anchors, begin, size, block, work)
+        add_expected(design, expected, anchors, begin, size, block)

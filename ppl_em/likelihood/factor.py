@@ -40,15 +40,20 @@ class Factor:
 
     def within(self, kept: np.ndarray, units: int) -> "Factor":
         """The rows of some of the units, which are numbered afresh in that order."""
-        if len(self.unit) == units and self._in_order:
-            rows, unit = kept, np.arange(len(kept), dtype=np.int32)
+        if each := self.rows_each(units):
+            rows, unit = kept, np.arange(len(kept), dtype=np.int32).repeat(each)
         else:
             renumbered = np.full(units, -1, np.int32)
             renumbered[kept] = np.arange(len(kept))
             rows = np.flatnonzero((renumbered >= 0)[self.unit])
             unit = renumbered.take(self.unit.take(rows))
-        group = self.group[: len(rows)] if compact(self.group).size == 1 else self.group.take(rows)
-        return replace(self, unit=unit, group=group, values=self.values[rows])
+
+        def of_kept(array: np.ndarray) -> np.ndarray:
+            core = array.shape[1:]
+            return array.reshape(units, each, *core)[rows].reshape(len(unit), *core) if each > 1 else array[rows]
+
+        group = self.group[: len(unit)] if compact(self.group).size == 1 else of_kept(self.group)
+        return replace(self, unit=unit, group=group, values=of_kept(self.values))
 
     def without_idle_groups(self) -> "Factor":
         used, group = np.unique(self.group, return_inverse=True)
@@ -57,10 +62,17 @@ class Factor:
         return replace(self, arguments=tuple(argument[used] for argument in self.arguments), group=group)
 
     @cached_property
-    def _in_order(self) -> bool:
-        unit = self.unit
-        return len(unit) > 0 and unit[0] == 0 and unit[-1] == len(unit) - 1 and bool((unit[1:] > unit[:-1]).all())
+    def _units_in_turn(self) -> int:
+        """How many units there are, if they come in order with the same number of rows each; otherwise zero."""
+        units = int(self.unit[-1]) + 1 if len(self.unit) else 0
+        if not units or len(self.unit) % units:
+            return 0
+        return units if (self.unit.reshape(units, -1) == np.arange(units, dtype=np.int32)[:, None]).all() else 0
+
+    def rows_each(self, units: int) -> int:
+        """The rows of each unit, if they lie as in a table with a line for every unit; otherwise zero."""
+        return len(self.unit) // units if 0 < units == self._units_in_turn else 0
 
     def is_column(self, units: int) -> bool:
         """Whether row `i` belongs to unit `i`, and all rows are in one group."""
-        return len(self.unit) == units and compact(self.group).size == 1 and self._in_order
+        return len(self.unit) == units and compact(self.group).size == 1 and self.rows_each(units) == 1

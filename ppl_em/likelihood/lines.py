@@ -3,18 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import carray, types
-from numba.core import cgutils
+from numba import types
 from numba.extending import intrinsic
 
-from ppl_em.compiled import kernel, vector_kernel
+from ppl_em.compiled import inner_vector_kernel, kernel, vector_kernel
 
 BLOCK = 512
-# Products are taken this many lines by this many at a time, which keeps their sums in registers.
-TILE = 4
-_TILE_CELLS = (0,) * TILE**2
-# The compiler knows the length of a tuple, and unrolls a loop over it.
-WHOLE_TILE, HALF_TILE = tuple(range(TILE)), tuple(range(TILE // 2))
 
 _LOG_2 = float(np.log(2.0))
 _EXP_SERIES = tuple(1 / np.cumprod(np.arange(1.0, 13.0))[::-1])
@@ -38,16 +32,6 @@ def _as_bits(typing: Any, number: Any) -> Any:
     return types.int64(types.float64), generate
 
 
-@intrinsic
-def stack_room(typing: Any, like: Any) -> Any:
-    """Room for as many numbers as a tuple has. On the stack, the compiler can keep them in registers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(types.float64), size=like.count)
-
-    return types.CPointer(types.float64)(like), generate
-
-
 @kernel
 def empty_lines(count: int, length: int) -> np.ndarray:
     """At least this long. Each starts a cache line, and the padding keeps them from competing for one set of them."""
@@ -63,6 +47,12 @@ def less(a: float, b: float) -> float:
     return a - b
 
 
+@kernel
+def times(a: float, b: float) -> float:
+    """A product that is taken once, however many sums use it."""
+    return a * b
+
+
 @vector_kernel
 def logarithm(x: float) -> float:
     """Of a positive number, by a series that vectorises as the library's does not."""
@@ -74,7 +64,7 @@ def logarithm(x: float) -> float:
     return np.int32(twos) * _LOG_2 + ratio * series
 
 
-@vector_kernel
+@inner_vector_kernel
 def exponentiate(block: np.ndarray, size: int, top: np.ndarray) -> None:
     """Replace log evidence by its ratio to each unit's largest, which goes to `top`.
 
@@ -96,36 +86,3 @@ def exponentiate(block: np.ndarray, size: int, top: np.ndarray) -> None:
                 series = (series + coefficient) * rest
             ratio = (series + 1.0) * _as_float((np.int64(np.int32(twos)) + 1023) << 52)
             block[state, i] = ratio if x > -700.0 else 0.0
-
-
-@vector_kernel
-def add_form(out: np.ndarray, left: np.ndarray, right: np.ndarray, tile: np.ndarray, rows: tuple[int, ...]) -> None:
-    """For each unit, `out += left[rows] @ tile[rows] @ right[:TILE]`."""
-    weights = carray(stack_room(_TILE_CELLS), (TILE, TILE))
-    for j in range(TILE):
-        for m in range(TILE):
-            weights[j, m] = tile[j, m]
-    for i in range(len(out)):
-        total = out[i]
-        for j in range(len(rows)):
-            inner = 0.0
-            for m in range(TILE):
-                inner += weights[j, m] * right[m, i]
-            total += inner * left[j, i]
-        out[i] = total
-
-
-@vector_kernel
-def cross(tile: np.ndarray, left: np.ndarray, right: np.ndarray, size: int, rows: tuple[int, ...]) -> None:
-    """`tile[rows] = left[rows, :size] @ right[:TILE, :size].T`."""
-    sums = carray(stack_room(_TILE_CELLS), (TILE, TILE))
-    for j in range(TILE):
-        for m in range(TILE):
-            sums[j, m] = 0.0
-    for i in range(size):
-        for j in range(len(rows)):
-            for m in range(TILE):
-                sums[j, m] += left[j, i] * right[m, i]
-    for j in range(TILE):
-        for m in range(TILE):
-            tile[j, m] = sums[j, m]

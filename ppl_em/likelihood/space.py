@@ -60,8 +60,11 @@ class Mapped:
     """Any other set, as the image of PyMC's transform. `matrix` is "symmetric", "cholesky" (packed) or empty."""
 
     values: Callable[[Symbolic], Symbolic]
-    coordinates: Callable[[Symbolic], Symbolic]
+    free: Symbolic
     matrix: str = ""
+
+    def coordinates(self, values: Symbolic) -> Symbolic:
+        return self.free
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,9 @@ class Parameter:
     support: Box | Simplex | Mapped
     symbol: Symbolic
 
-    @property
+    @cached_property
     def places(self) -> np.ndarray:
-        return np.unique(self.index)
+        return np.arange(self.index.min(), self.index.max() + 1) if self.index.size else self.index.ravel()
 
 
 class Space:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from pymc.logprob.utils import ParameterValueError
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph.replace import graph_replace
 from scipy.special import logsumexp
 
 from ppl_em.distributions.markov_chain import step_logp
@@ -20,10 +19,12 @@ from ppl_em.likelihood.problem import Problem
 from ppl_em.reader import interpreted
 from ppl_em.reader.layout import Layout
 from ppl_em.reader.parts import chain_arguments
+from ppl_em.reader.substitution import substituted
 from ppl_em.reader.units import Group
 from ppl_em.reader.witness import constants, row_density, scored_rows, table_density
 
-_CHECKED_UNITS = 200
+# PyMC factorises a covariance for each row that is checked, so wide rows are fewer.
+_FEWEST_UNITS, _MOST_UNITS, _CHECKED_ACROSS = 40, 200, 1000
 _TOLERANCE = 1e-7
 
 
@@ -32,7 +33,11 @@ class _Check:
 
     def __init__(self, layout: Layout, group: Group, part: Part, rng: np.random.Generator) -> None:
         self.group, self.part, variables = group, part, layout.variables
-        self.units = np.arange(group.units if group.kind == "split" else min(group.units, _CHECKED_UNITS))
+        widest = max(
+            (site.values.size // len(unit) for site, unit in group.unit.items() if not site.is_latent), default=1
+        )
+        most = int(np.clip(_CHECKED_ACROSS // widest, _FEWEST_UNITS, _MOST_UNITS))
+        self.units = np.arange(group.units if group.kind == "split" else min(group.units, most))
         if group.units > len(self.units) and group.kind != "chain":
             self.units = np.sort(rng.choice(group.units, len(self.units), replace=False))
         self.latents = {v.variable: v for g in layout.groups if g.kind != "split" for v in g.variables}
@@ -42,7 +47,7 @@ class _Check:
         is_checked[self.units] = True
         self.terms: list[tuple[str, np.ndarray, Any]] = []
         for site, unit in group.unit.items():
-            rows = np.flatnonzero(scored_rows(site, group) & is_checked[unit])
+            rows = np.flatnonzero(scored_rows(site, group) & is_checked.take(unit))
             if len(rows):
                 density = (
                     table_density(group, given) if group.kind == "split" else row_density(site, rows, given, variables)
@@ -50,7 +55,7 @@ class _Check:
                 self.terms.append((site.name, np.searchsorted(self.units, unit[rows]), density))
         if group.kind == "chain":
             probabilities, lengths = chain_arguments(group)
-            initial, transition = graph_replace(probabilities, given, strict=False)
+            initial, transition = substituted(probabilities, given)
             begun = lengths[np.cumsum(lengths) - lengths < len(self.units)]
             path = self.inputs[group.variables[0].variable][: len(self.units)]
             self.terms.append((group.latents[0].name, self.units, step_logp(path, initial, transition, begun)))

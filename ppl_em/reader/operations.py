@@ -101,7 +101,8 @@ def _computed(graph: Graph, node: Any, inputs: Sequence[Any]) -> Symbolic | None
     if name in UPDATES and op is node.op and not any(isinstance(value, Symbolic) for value in inputs[2:]):
         return _incremented(first, graph.lift(inputs[1]), index_of(node, inputs))
     if name == "Dot":
-        return first @ inputs[1]
+        second = graph.lift(inputs[1])
+        return linalg.gram(first) if np.array_equal(first.nodes, second.mT.nodes) else first @ second
     if name == "Cholesky":
         return linalg.cholesky(first) if op.lower else linalg.cholesky(first.mT).mT
     if name == "SolveTriangular" and op.lower and not op.unit_diagonal:

@@ -11,13 +11,13 @@ from pymc.logprob.transforms import CircularTransform, IntervalTransform
 from pytensor.tensor.random.op import RandomVariable
 
 from ppl_em.algebra import forms
+from ppl_em.algebra.linalg import symmetric_index
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Graph, Symbolic
-from ppl_em.likelihood.families.gaussian import symmetric_index
 from ppl_em.likelihood.prior import CONJUGATE, Prior, Unconstrained
 from ppl_em.likelihood.space import Box, Mapped, Parameter, Simplex, Space
 from ppl_em.likelihood.terms import Numerical, Term
-from ppl_em.reader.densities import open_density
+from ppl_em.reader.densities import open_centre, open_density
 from ppl_em.reader.operations import broadcast
 from ppl_em.reader.tracer import Traced, Tracer
 from ppl_em.reader.variables import Variables
@@ -74,10 +74,10 @@ def _read_parameter(model: Any, rv: Any, begin: int, numbers: Tracer) -> Paramet
         support, positive = Box(np.ravel(lower), np.ravel(upper), circular), lower >= 0
     else:
         first = np.unique(index, return_index=True)[1]
-        free_shape = _through(transform.forward, rv, numbers.graph.parameters(index)).shape
+        free = _through(transform.forward, rv, numbers.graph.parameters(begin + index))
         support = Mapped(
-            lambda x: _through(transform.backward, rv, x.reshape(*free_shape)).reshape(-1)[first],
-            lambda values: _through(transform.forward, rv, values[index]).reshape(-1),
+            lambda x: _through(transform.backward, rv, x.reshape(*free.shape)).reshape(-1)[first],
+            free.reshape(-1),
             matrix,
         )
     return Parameter(rv.name, begin + index, support, numbers.graph.parameters(begin + index, positive))
@@ -105,8 +105,12 @@ def _log_prior(rv: Any, variables: Variables, tracer: Tracer) -> Symbolic:
     if not isinstance(rv.owner.op, RandomVariable):
         return tracer.symbolic(variables.log_density(rv, rv))
     operands = [rv, *rv.owner.op.dist_params(rv.owner)]
-    stand_ins, density = open_density(rv.owner.op, *(operand.type for operand in operands))
-    return Tracer(tracer.graph, dict(zip(stand_ins, map(tracer, operands), strict=True))).symbolic(density)
+    return _traced(open_density, rv, operands, tracer)
+
+
+def _traced(opened: Callable[..., Any], rv: Any, operands: list[Any], tracer: Tracer) -> Symbolic:
+    stand_ins, result = opened(rv.owner.op, *(operand.type for operand in operands))
+    return Tracer(tracer.graph, dict(zip(stand_ins, map(tracer, operands), strict=True))).symbolic(result)
 
 
 def read_prior(variables: Variables, space: Space, tracer: Tracer) -> Prior:
@@ -144,8 +148,12 @@ def central_values(variables: Variables, space: Space) -> np.ndarray:
     for rv, parameter in zip(variables.parameters, space.parameters, strict=True):
         initial = variables.model.rvs_to_initial_values[rv]
         try:
-            centre = support_point(rv) if initial is None or isinstance(initial, str) else pt.as_tensor(initial)
-            values[parameter.index] = numbers.number(centre)
+            if initial is not None and not isinstance(initial, str):
+                values[parameter.index] = numbers.number(pt.as_tensor(initial))
+            elif isinstance(rv.owner.op, RandomVariable):
+                values[parameter.index] = _traced(open_centre, rv, rv.owner.inputs[1:], numbers).numbers
+            else:
+                values[parameter.index] = numbers.number(support_point(rv))
         except NotImplementedError:
             values[parameter.index] = np.nan
     x = space.to_coordinates(space.clipped(values))

@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
@@ -16,6 +15,7 @@ from ppl_em.algebra.symbolic import Graph
 from ppl_em.distributions.markov_chain import MarkovChainRV
 from ppl_em.errors import DataError, ModelError
 from ppl_em.reader.operations import op_name
+from ppl_em.reader.substitution import substituted
 from ppl_em.reader.tracer import Traced, Tracer, is_random
 
 
@@ -102,16 +102,14 @@ class Variables:
         if key not in self._densities:
             self._densities[key] = (value, *self._open_density(distribution, value))
         _, density, stand_ins = self._densities[key]
-        given = given or {}
-        originals = graph_replace(list(stand_ins), dict(given), strict=False) if given and stand_ins else stand_ins
-        filled = {s: s.type.filter_variable(o) for s, o in zip(stand_ins.values(), originals, strict=True)}
-        return graph_replace(density, filled, strict=False)
+        originals = substituted(list(stand_ins), given or {})
+        return substituted([density], dict(zip(stand_ins.values(), originals, strict=True)))[0]
 
     def _open_density(self, distribution: Any, value: Any) -> tuple[Any, dict[Any, Any]]:
         """PyMC may copy the graph as it derives a density, so stand-ins hold the places of the model's variables."""
         node, named = distribution.owner, {*self.model.basic_RVs, *self.incomplete, *self.data}
         stand_ins = {v: v.type() for v in ancestors(node.inputs, blockers=named) if v in named}
-        inputs = graph_replace(node.inputs, stand_ins, strict=False)
+        inputs = substituted(node.inputs, stand_ins)
         scored = node.clone_with_new_inputs(inputs, strict=False).outputs[distribution.index]
         value = pt.as_tensor(value)
         stand_ins[value] = value.type()

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
@@ -14,6 +13,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from ppl_em.algebra.arrays import compact
 from ppl_em.reader.densities import open_density
 from ppl_em.reader.parts import split_arguments
+from ppl_em.reader.substitution import substituted
 from ppl_em.reader.tracer import Tracer
 from ppl_em.reader.units import Group
 from ppl_em.reader.variables import Site, Variables
@@ -42,7 +42,7 @@ def row_density(
         density = pt.broadcast_to(variables.log_density(site.distribution, site.values, given), site.batch).ravel()
         return density if everything else density[pt.constant(rows)]
     index = np.unravel_index(rows, site.batch) if site.batch else ()
-    *arguments, value = graph_replace([*node.inputs[2:], pt.as_tensor(site.values)], dict(given), strict=False)
+    *arguments, value = substituted([*node.inputs[2:], pt.as_tensor(site.values)], given)
     for place, core in enumerate(site.op.ndims_params):
         argument = arguments[place]
         if state is not None:
@@ -61,8 +61,10 @@ def row_density(
         return _partly_seen(value, mu, cov, site.missing if everything else site.missing[index]).ravel()
     operands = [pt.as_tensor(operand) for operand in (value, *arguments)]
     stand_ins, density = open_density(site.op, *(operand.type for operand in operands))
-    density = graph_replace(density, dict(zip(stand_ins, operands, strict=True)), strict=False)
-    return pt.broadcast_to(density, site.batch if everything else rows.shape).ravel()
+    (density,) = substituted([density], dict(zip(stand_ins, operands, strict=True)))
+    shape = site.batch if everything else rows.shape
+    density = density if density.type.shape == shape else pt.broadcast_to(density, shape)
+    return density if density.ndim == 1 else density.ravel()
 
 
 def _shielded(chance: Any) -> Any:
@@ -106,6 +108,6 @@ def table_density(group: Group, given: Mapping[Any, Any]) -> Any:
     """The log density of each table of counts: merging the cells of a Multinomial gives another."""
     (site,) = group.unit
     n, p, merging = split_arguments(group)
-    n, p = graph_replace([n, p], dict(given), strict=False)
+    n, p = substituted([n, p], given)
     totals = _shielded(pt.dot(p, merging.astype(float)))
     return pm.logp(pm.Multinomial.dist(n, totals), site.values, warn_rvs=False).ravel()

@@ -35,9 +35,9 @@ def test_quantile_regression(seed, terms, quantile):
     assert_allclose(fit.estimates["coef"], exact, atol=1e-6)
 
 
-@pytest.mark.parametrize("init", [None, {"coef": 0.0}])
-def test_the_lasso(init):
-    x, y = regression(4, 60, 12)
+@pytest.mark.parametrize(("seed", "init"), [(4, None), *((seed, {"coef": 0.0}) for seed in range(4, 12))])
+def test_the_lasso(seed, init):
+    x, y = regression(seed, 60, 12)
     with pm.Model() as model:
         pm.Normal("y", x @ pm.Laplace("coef", 0, 0.1, shape=12), 1, observed=y)
     fit = ppl_em.fit_em(model, objective="posterior", init=init)

@@ -48,7 +48,8 @@ class Family(ABC):
 
     def allows(self, values: np.ndarray, *arguments: Symbolic) -> np.ndarray:
         """Which rows lie in the support."""
-        return np.isfinite(values).reshape(len(values), -1).all(axis=1)
+        finite = np.isfinite(values).reshape(len(values), -1)
+        return np.ones(len(values), bool) if finite.all() else finite.all(axis=1)
 
     def constant(self, values: np.ndarray) -> np.ndarray | float:
         """The part of each row's log density that no argument touches."""

@@ -51,12 +51,7 @@ def moments_about_mean(expected: Symbolic, shift: Symbolic) -> Moments:
     dimension = shift.shape[-1]
     size, from_anchor = expected[..., 0], expected[..., 1 : 1 + dimension]
     total = from_anchor - size[..., None] * shift
-    squares = expected[..., 1 + dimension + symmetric_index(dimension)]
-    return Moments(size, total, squares - linalg.outer(from_anchor, shift) - linalg.outer(shift, total))
-
-
-def symmetric_index(dimension: int) -> np.ndarray:
-    """For each element of a symmetric matrix, its place in the packed lower triangle."""
-    index = np.zeros((dimension, dimension), int)
-    index[np.tril_indices(dimension)] = np.arange(dimension * (dimension + 1) // 2)
-    return np.maximum(index, index.T)
+    rows, columns = np.tril_indices(dimension)
+    left = shift.graph.stack([expected[..., 1 + dimension :], from_anchor[..., rows], total[..., columns]])
+    scatter = shift.graph.dot(left, shift.graph.stack([1.0, (-shift)[..., columns], (-shift)[..., rows]]))
+    return Moments(size, total, scatter[..., linalg.symmetric_index(dimension)])

@@ -11,7 +11,7 @@ from ppl_em.algebra.symbolic import Graph
 from ppl_em.compiled import vector_kernel
 from ppl_em.errors import WeightsMismatch
 from ppl_em.likelihood.design import Design, distinct_units
-from ppl_em.likelihood.evidence import add_expected, fill_evidence, workspace
+from ppl_em.likelihood.evidence import add_expected, fill_evidence
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within, log_sum
 from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate, logarithm
@@ -103,13 +103,12 @@ def _sweep(
     expected: np.ndarray,
 ) -> float:
     width = min(BLOCK, stop - start)
-    block, work = empty_lines(len(natural), width), workspace(design, width)
-    spare = empty_lines(2, width)
+    block, spare = empty_lines(len(natural), width), empty_lines(2, width)
     top, scale, ones = spare[0], spare[1], np.ones(width)
     loglik = 0.0
     for begin in range(start, stop, BLOCK):
         size = min(BLOCK, stop - begin)
-        fill_evidence(design, natural, anchors, begin, size, block, work)
+        fill_evidence(design, natural, anchors, begin, size, block)
         exponentiate(block, size, top)
         scale[:] = 0.0
         for state in range(len(block)):
@@ -123,5 +122,5 @@ def _sweep(
         for state in range(len(block)):
             for i in range(size):
                 block[state, i] *= scale[i]
-        add_expected(design, expected, anchors, begin, size, block, work)
+        add_expected(design, expected, anchors, begin, size, block)
     return loglik

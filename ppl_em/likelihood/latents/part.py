@@ -166,7 +166,7 @@ class Part(ABC):
         """Which units have any data."""
         seen = np.zeros(self.units, bool)
         for factor in (factor for factor in self.factors if factor.observed):
-            seen[slice(None) if factor.is_column(self.units) else factor.unit] = True
+            seen[slice(None) if factor.rows_each(self.units) else factor.unit] = True
         return seen if seen.any() else ~seen
 
     @property

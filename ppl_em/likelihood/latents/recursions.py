@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl_em.compiled import kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.evidence import fill_evidence, workspace
+from ppl_em.likelihood.evidence import fill_evidence
 from ppl_em.likelihood.lanes import LANES, across, down, every, put_across, put_down
 from ppl_em.likelihood.lines import BLOCK, empty_lines
 
@@ -172,11 +172,11 @@ def independent_moves(group: np.ndarray, shares: np.ndarray, groups: int) -> np.
 @kernel
 def viterbi(design: Design, natural: np.ndarray, anchors: np.ndarray, moves: Moves) -> np.ndarray:
     steps, states = len(moves.group), len(natural)
-    block, work = np.empty((states, BLOCK)), workspace(design, np.int64(BLOCK))
+    block = np.empty((states, BLOCK))
     came_from, best, before = np.empty((steps, states), np.int16), np.zeros(states), np.zeros(states)
     for begin in range(0, steps, BLOCK):
         size = min(BLOCK, steps - begin)
-        fill_evidence(design, natural, anchors, begin, size, block, work)
+        fill_evidence(design, natural, anchors, begin, size, block)
         for t in range(size):
             group, top = moves.group[begin + t], best.max()
             for j in range(states):

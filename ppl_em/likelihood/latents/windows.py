@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl_em.compiled import kernel, vector_kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.evidence import add_expected, fill_evidence, workspace
+from ppl_em.likelihood.evidence import add_expected, fill_evidence
 from ppl_em.likelihood.lanes import LANES
 from ppl_em.likelihood.latents.recursions import Moves, filter_in_logs, filter_scaled, smooth_in_logs, smooth_scaled
 from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate, logarithm
@@ -67,7 +67,6 @@ class _Room(NamedTuple):
     """For one block of each lane: its evidence or weights, its moves, and how many of its steps the chain has."""
 
     blocks: np.ndarray
-    work: np.ndarray
     groups: np.ndarray
     begins: np.ndarray
     sizes: np.ndarray
@@ -102,7 +101,7 @@ def _forwards(
     for lane, steps in enumerate(room.sizes):
         block = room.blocks[lane * states : (lane + 1) * states]
         if steps:
-            fill_evidence(design, natural, anchors, firsts[lane], steps, block, room.work)
+            fill_evidence(design, natural, anchors, firsts[lane], steps, block)
         if not moves.in_logs:
             exponentiate(block, steps, room.shares[lane])
             block[:, steps:size] = 1.0
@@ -152,7 +151,6 @@ def forward_backward(
     states, lanes, pieces, width = len(natural), 1 if moves.in_logs else LANES, len(cuts) - 1, min(BLOCK, cuts[-1])
     room = _Room(
         empty_lines(lanes * states, width),
-        workspace(design, width),
         np.empty((lanes, width), np.int32),
         empty_lines(lanes, width),
         np.empty(lanes, np.int64),
@@ -189,7 +187,7 @@ def forward_backward(
                 for lane in range(len(starts)):
                     block, steps = room.blocks[lane * states : (lane + 1) * states], room.sizes[lane] * counted
                     if steps:
-                        add_expected(design, expected, anchors, firsts[lane], steps, block, room.work)
+                        add_expected(design, expected, anchors, firsts[lane], steps, block)
                     for t in range(steps if len(smoothed) else 0):
                         for j in range(states):
                             smoothed[firsts[lane] + t, j] = block[j, t]
