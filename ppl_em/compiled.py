@@ -37,6 +37,11 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, fastmath=False, _nrt=False)
 
 
+def inline_kernel(function: Callable[..., Any]) -> Any:
+    """An inner kernel that always becomes part of its caller, so that a loop around it can be optimised whole."""
+    return _compile(function, fastmath=False, _nrt=False, forceinline=True)
+
+
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose arithmetic may be reordered."""
     return _compile(function, fastmath=_REORDER)

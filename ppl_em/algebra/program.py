@@ -2,11 +2,12 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_em.algebra import scalar as s
+from ppl_em.algebra.runs import Runs, by_shape, laid_out, run_backward, run_forward
 from ppl_em.algebra.store import Store, reached_from
 from ppl_em.algebra.symbolic import External, Symbolic
 from ppl_em.compiled import kernel
@@ -34,8 +35,11 @@ class Program:
         store = outputs.graph.store
         wanted = np.array(outputs.nodes, np.int32).ravel()
         reached = reached_from(store, wanted)
-        place = np.cumsum(reached, dtype=np.int32) - 1
-        self.nodes, self.pairs, self.constants = _linked(store, np.flatnonzero(reached), place)
+        order, spans = by_shape(store, np.flatnonzero(reached))
+        place = np.empty(len(reached), np.intp)
+        place[order] = np.arange(len(order))
+        self.nodes, self.pairs, self.constants = _linked(store, order, place)
+        self._runs = laid_out(self.nodes, self.pairs, self.constants, spans) if len(spans) else None
         self.outputs = place[wanted]
         self.shape = outputs.shape
         self._log_gammas = np.flatnonzero(self.nodes[:, 0] == s.GAMMALN)
@@ -45,6 +49,7 @@ class Program:
                 inputs = place[store.left[store.start[hub] : store.start[hub + 1]]]
                 used = np.flatnonzero(reached[results])
                 self.calls.append(_Call(external, int(place[hub]), inputs, place[results[used]], used, len(results)))
+        self.calls.sort(key=lambda call: call.node)
 
     @property
     def inputs(self) -> np.ndarray:
@@ -62,11 +67,24 @@ class Program:
         tape = np.empty(len(self.nodes))
         done = 0
         for call in self.calls:
-            _forward(self.nodes, self.pairs, self.constants, parameters, context, tape, done, call.node)
+            self._forward(parameters, context, tape, done, call.node)
             tape[call.results] = call.external(tape[call.inputs])[call.wanted]
             done = call.node
-        _forward(self.nodes, self.pairs, self.constants, parameters, context, tape, done, len(tape))
+        self._forward(parameters, context, tape, done, len(tape))
         return tape.take(self.outputs), tape
+
+    def _forward(self, *state: Any) -> None:
+        # A small program is spared the cost of passing runs.
+        if self._runs is None:
+            _forward(self.nodes, self.pairs, self.constants, *state)
+        else:
+            _forward_with_runs(*self._runs, self.nodes, self.pairs, self.constants, *state)
+
+    def _backward(self, *state: Any) -> None:
+        if self._runs is None:
+            _backward(self.nodes, self.pairs, *state)
+        else:
+            _backward_with_runs(*self._runs, self.nodes, self.pairs, *state)
 
     def __call__(self, parameters: np.ndarray, context: np.ndarray = NO_CONTEXT) -> np.ndarray:
         return self.run(parameters, context)[0].reshape(self.shape)
@@ -82,12 +100,12 @@ class Program:
         gradient = np.zeros(size)
         left = len(tape)
         for call in reversed(self.calls):
-            _backward(self.nodes, self.pairs, tape, adjoint, gradient, call.node, left)
+            self._backward(tape, adjoint, gradient, call.node, left)
             incoming = np.zeros(call.size)
             incoming[call.wanted] = adjoint[call.results]
             np.add.at(adjoint, call.inputs, call.external.pullback(tape[call.inputs], incoming))
             left = call.node
-        _backward(self.nodes, self.pairs, tape, adjoint, gradient, 0, left)
+        self._backward(tape, adjoint, gradient, 0, left)
         return gradient
 
     def cancellation(self, tape: np.ndarray) -> float:
@@ -141,9 +159,7 @@ def _forward(
         if op == s.SUM:
             total = 0.0
             for t in range(first, last):
-                a, b = tape[pairs[t, 0]], tape[pairs[t, 1]]
-                if a != 0 and b != 0:
-                    total += a * b
+                total += s.product(tape[pairs[t, 0]], tape[pairs[t, 1]])
             tape[i] = total
         elif op == s.CONSTANT:
             tape[i] = constants[first]
@@ -168,7 +184,7 @@ def _forward(
 def _seeded(outputs: np.ndarray, cotangent: np.ndarray, size: int) -> np.ndarray:
     adjoint = np.zeros(size)
     for i in range(len(outputs)):
-        adjoint[outputs[i]] += cotangent[i]
+        adjoint[np.uint64(outputs[i])] += cotangent[i]
     return adjoint
 
 
@@ -203,3 +219,46 @@ def _backward(
         elif op == s.LOGSUMEXP:
             for t in range(first, last):
                 adjoint[pairs[t, 0]] += weight * math.exp(tape[pairs[t, 0]] - tape[i])
+
+
+@kernel
+def _forward_with_runs(
+    spans: np.ndarray,
+    operands: np.ndarray,
+    numbers: np.ndarray,
+    nodes: np.ndarray,
+    pairs: np.ndarray,
+    constants: np.ndarray,
+    parameters: np.ndarray,
+    context: np.ndarray,
+    tape: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    for run in range(len(spans)):
+        if begin <= spans[run, 0] < end:
+            _forward(nodes, pairs, constants, parameters, context, tape, begin, spans[run, 0])
+            run_forward(Runs(spans, operands, numbers), run, nodes, pairs, constants, tape)
+            begin = spans[run, 1]
+    _forward(nodes, pairs, constants, parameters, context, tape, begin, end)
+
+
+@kernel
+def _backward_with_runs(
+    spans: np.ndarray,
+    operands: np.ndarray,
+    numbers: np.ndarray,
+    nodes: np.ndarray,
+    pairs: np.ndarray,
+    tape: np.ndarray,
+    adjoint: np.ndarray,
+    gradient: np.ndarray,
+    begin: int,
+    end: int,
+) -> None:
+    for run in range(len(spans) - 1, -1, -1):
+        if begin <= spans[run, 0] < end:
+            _backward(nodes, pairs, tape, adjoint, gradient, spans[run, 1], end)
+            run_backward(Runs(spans, operands, numbers), run, nodes, pairs, tape, adjoint)
+            end = spans[run, 0]
+    _backward(nodes, pairs, tape, adjoint, gradient, begin, end)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ppl_em.algebra.series import exponential, sigmoid, softplus
 from ppl_em.compiled import kernel
 
 # Leaves. A parameter is differentiated; a context value is held fixed.
@@ -78,7 +79,7 @@ def value_of(op: int, a: float, b: float) -> float:
     if op == POWER:
         return _power(a, b)
     if op == EXP:
-        return math.exp(a)
+        return exponential(a)
     if op == LOG:
         return np.log(a)
     if op == LOG1P:
@@ -86,9 +87,9 @@ def value_of(op: int, a: float, b: float) -> float:
     if op == EXPM1:
         return math.expm1(a)
     if op == SIGMOID:
-        return 1.0 / (1.0 + math.exp(-a))
+        return sigmoid(a)
     if op == SOFTPLUS:
-        return max(a, 0.0) + math.log1p(math.exp(-abs(a)))
+        return softplus(a)
     if op == LOG1MEXP:
         return np.log1p(-math.exp(a)) if a < -0.7 else np.log(-math.expm1(a))
     if op == GAMMALN:
@@ -138,9 +139,9 @@ def slope_of(op: int, a: float, b: float, value: float) -> float:
     if op == EXPM1:
         return math.exp(a)
     if op == SIGMOID:
-        return value / (1.0 + math.exp(a))
+        return value * sigmoid(-a)
     if op == SOFTPLUS:
-        return 1.0 / (1.0 + math.exp(-a))
+        return sigmoid(a)
     if op == LOG1MEXP:
         return -1.0 / math.expm1(-a)
     if op == GAMMALN:
@@ -160,3 +161,30 @@ def slope_of(op: int, a: float, b: float, value: float) -> float:
     if op == TANH:
         return 1.0 - value * value
     return np.sign(a) if op == ABS else 0.0
+
+
+@kernel
+def product(a: float, b: float) -> float:
+    """Zero times anything is zero."""
+    return a * b if (a != 0) & (b != 0) else 0.0
+
+
+@kernel
+def values_of(op: int, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """The links of regressions have loops of their own, which vectorise."""
+    for i in range(len(out) if op == EXP else 0):
+        out[i] = exponential(a[i])
+    for i in range(len(out) if op == SIGMOID else 0):
+        out[i] = sigmoid(a[i])
+    for i in range(len(out) if op == SOFTPLUS else 0):
+        out[i] = softplus(a[i])
+    for i in range(0 if op in (EXP, SIGMOID, SOFTPLUS) else len(out)):
+        out[i] = value_of(op, a[i], b[i])
+
+
+@kernel
+def slopes_of(op: int, a: np.ndarray, b: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out) if op == SOFTPLUS else 0):
+        out[i] = sigmoid(a[i])
+    for i in range(0 if op == SOFTPLUS else len(out)):
+        out[i] = slope_of(op, a[i], b[i], values[i])

@@ -37,7 +37,7 @@ def with_room(store: Store | None, nodes: int, pairs: int) -> Store:
     if pairs >= len(store.left):
         store = store._replace(left=_grown(store.left, 2 * pairs), right=_grown(store.right, 2 * pairs))
     if count + nodes + 1 >= len(store.op):
-        size = 2 << (count + nodes + 1).bit_length()
+        size = 1 << (count + nodes + 1).bit_length()
         grown = {name: _grown(getattr(store, name), size) for name in ("op", "start", "number", "positive")}
         store = store._replace(table=np.full(2 * size, -1, np.int32), **grown)
         _index_all(store)
@@ -187,7 +187,7 @@ def sum_node(store: Store, left: np.ndarray, right: np.ndarray, kept: np.ndarray
 @inner_kernel
 def function_node(store: Store, op: int, a: int, b: int) -> int:
     """An application of a scalar function, in its simplest and most stable form."""
-    inner_op, inner = store.op[a], np.int64(store.left[store.start[a]])
+    inner_op, inner = store.op[a], int(np.int64(store.left[store.start[a]]))
     if op == s.POWER and inner_op == s.POWER and store.positive[inner]:
         a, b = inner, _constant(store, store.number[b] * store.number[store.right[store.start[a]]])
     if store.op[a] == s.CONSTANT and store.op[b] == s.CONSTANT:

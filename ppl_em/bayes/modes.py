@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ppl_em.bayes.density import Density
+from ppl_em.bayes.fused_model import WithGradient
 from ppl_em.em.climb import Climb
 from ppl_em.em.curvature import inverse_root, probe
 from ppl_em.em.search import engine_for
@@ -27,6 +28,15 @@ class Mode:
     position: np.ndarray
     root: np.ndarray
     mass: float
+
+    def whitened(self, density: Density) -> WithGradient:
+        """The density as a function of `normal`."""
+
+        def at(normal: np.ndarray) -> tuple[float, np.ndarray]:
+            height, gradient = density(self.position + self.root @ normal)
+            return height, gradient @ self.root
+
+        return at
 
 
 def find_modes(reading: Reading, density: Density, optima: Sequence[np.ndarray], interior: np.ndarray) -> list[Mode]:

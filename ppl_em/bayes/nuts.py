@@ -1,4 +1,4 @@
-"""Run nutpie's NUTS from a mode, in coordinates that its curvature has whitened."""
+"""Run nutpie's NUTS on the fused model from a mode, in coordinates that its curvature has whitened."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_em.bayes.density import Density
+from ppl_em.bayes.fused_model import fused_model, logp_functions
 from ppl_em.bayes.modes import Mode
 from ppl_em.progress import stage
 
 # Chains take turns in Python unless the pass, which runs free of the interpreter's lock, is most of the work.
 _PARALLEL_FROM_COST = 2e5
-_NEARLY_NORMAL, _BRIEF_TUNING = 0.5, 120
 _STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -36,14 +36,6 @@ class Chains(NamedTuple):
     statistics: dict[str, np.ndarray]
 
 
-def _is_nearly_normal(
-    whitened: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int, rng: np.random.Generator
-) -> bool:
-    """Whether the gradient is about a standard Normal's, which leaves little but the step size to tune."""
-    points = rng.normal(size=(20, size))
-    return bool(np.mean([np.sum((whitened(point)[1] + point) ** 2) for point in points]) < _NEARLY_NORMAL)
-
-
 def run_chains(
     density: Density, mode: Mode, draws: int, chains: int, effort: Effort, rng: np.random.Generator
 ) -> Chains:
@@ -51,11 +43,7 @@ def run_chains(
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    size, root, centre = len(mode.position), mode.root, mode.position
-
-    def whitened(point: np.ndarray) -> tuple[float, np.ndarray]:
-        height, gradient = density(centre + root @ point)
-        return height, gradient @ root
+    size, whitened = len(mode.position), mode.whitened(density)
 
     def start(seed: Any) -> np.ndarray:
         """A draw from the Normal approximation, drawn in towards the mode where that approximation is poor."""
@@ -64,15 +52,11 @@ def run_chains(
             (p for p in point * 0.5 ** np.arange(40)[:, None] if whitened(p)[0] > top - 2 * size - 5), 0 * point
         )
 
-    if effort.thin == 1 and _is_nearly_normal(whitened, size, rng):
-        effort = effort._replace(tune=_BRIEF_TUNING)
-
     def expanding(*seeds: Any) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
         return lambda point: {"point": np.array(point)}
 
-    model = from_pyfunc(
-        size, lambda: whitened, expanding, [np.dtype(float)], [(size,)], ["point"], make_initial_point_fn=start
-    )
+    logps = logp_functions(fused_model(whitened, size))
+    model = from_pyfunc(size, logps, expanding, [np.dtype(float)], [(size,)], ["point"], make_initial_point_fn=start)
     # PyTensor's functions keep their working storage, so two threads cannot share one.
     in_parallel = density.problem.cost > _PARALLEL_FROM_COST and not density.problem.space.graph.externals
     with stage("Sampling", chains * (effort.tune + draws * effort.thin)) as report:
@@ -91,7 +75,7 @@ def run_chains(
     if trace["posterior"].sizes["draw"] < draws * effort.thin or np.isnan(trace["posterior"]["point"]).any():
         # nutpie answers Ctrl-C by returning the draws that it has so far.
         raise KeyboardInterrupt
-    positions = centre + trace["posterior"]["point"].values[:, effort.thin - 1 :: effort.thin] @ root.T
+    positions = mode.position + trace["posterior"]["point"].values[:, effort.thin - 1 :: effort.thin] @ mode.root.T
     runs = {name: trace["sample_stats"][own].values.reshape(chains, draws, -1) for own, name in _STATISTICS.items()}
     statistics = {name: run[..., -1] for name, run in runs.items()} | {"diverging": runs["diverging"].any(axis=-1)}
     return Chains(density.values(positions.reshape(-1, size)).reshape(chains, draws, -1), statistics)

@@ -12,7 +12,9 @@ from ppl_em.bayes.nuts import Chains, Effort, run_chains
 from ppl_em.likelihood.relabel import relabelled
 from ppl_em.likelihood.symmetry import Swap, permitted
 
-USUAL, LONGER, CAREFUL = Effort(400, 0.8, 1), Effort(400, 0.8, 3), Effort(800, 0.95, 2)
+BRIEF, USUAL = Effort(120, 0.8, 1), Effort(400, 0.8, 1)
+LONGER, CAREFUL = Effort(400, 0.8, 3), Effort(800, 0.95, 2)
+_NEARLY_NORMAL = 0.5
 # With no divergences and an R-hat below this, chains need only be longer.
 _NEARLY_MIXED = 1.02
 # A second, more careful run is made only if it should cost less than this: about a minute.
@@ -55,11 +57,17 @@ def _flat(chains: Chains) -> np.ndarray:
     return chains.values.reshape(-1, chains.values.shape[-1])
 
 
+def _is_nearly_normal(density: Density, mode: Mode, rng: np.random.Generator) -> bool:
+    """Whether the whitened gradient is about a standard Normal's, which leaves little but the step size to tune."""
+    whitened, points = mode.whitened(density), rng.normal(size=(20, len(mode.position)))
+    return bool(np.mean([np.sum((whitened(point)[1] + point) ** 2) for point in points]) < _NEARLY_NORMAL)
+
+
 def _sampled(
     density: Density, mode: Mode, swaps: Sequence[Swap], draws: int, chains: int, rng: np.random.Generator
 ) -> Run:
     scale = density.values(mode.position + rng.normal(size=(200, len(mode.root))) @ mode.root.T * 0.1).std(axis=0) * 10
-    effort = USUAL
+    effort = BRIEF if _is_nearly_normal(density, mode, rng) else USUAL
     for _ in range(2):
         sampled, close_calls = run_chains(density, mode, draws, chains, effort, rng), 0.0
         flat, exact = _flat(sampled), list(swaps)

@@ -169,7 +169,7 @@ class Locations(ClosedForm):
         keep = closed[self.claimed]
         self._row, self._coefficient = (entry[keep] for entry in self._entries)
         self._places, self._column = np.unique(self.claimed[keep], return_inverse=True)
-        self._runs = np.searchsorted(self._row, np.arange(self._rows + 1))
+        self._runs = np.searchsorted(self._row, np.arange(self._rows + 1)).view(np.uintp)
         self._program = Program(self._program_outputs)
 
     def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
@@ -182,7 +182,10 @@ class Locations(ClosedForm):
             )
         weights = sums[self._rows :]
         return np.append(
-            score, _normal_matrix(self._pairs, weights, self._runs, self._column, self._coefficient, len(score))
+            score,
+            _normal_matrix(
+                self._pairs, weights, self._runs, self._column.view(np.uintp), self._coefficient, len(score)
+            ),
         )
 
     def update(self, values: np.ndarray, sums: np.ndarray) -> None:
@@ -215,9 +218,11 @@ def _normal_matrix(
 ) -> np.ndarray:
     normal = np.zeros((size, size))
     for pair in range(len(weight)):
+        begin, end = runs[pairs[1, pair]], runs[pairs[1, pair] + 1]
         for a in range(runs[pairs[0, pair]], runs[pairs[0, pair] + 1]):
-            for b in range(runs[pairs[1, pair]], runs[pairs[1, pair] + 1]):
-                normal[column[a], column[b]] += weight[pair] * coefficient[a] * coefficient[b]
+            row, share = normal[column[a]], weight[pair] * coefficient[a]
+            for b in range(begin, end):
+                row[column[b]] += share * coefficient[b]
     return normal
 
 

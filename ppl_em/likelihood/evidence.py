@@ -6,9 +6,10 @@ Blocks are (states, units), so that every inner loop runs over units and vectori
 
 import numpy as np
 
-from ppl_em.compiled import inner_kernel, inner_vector_kernel, kernel
+from ppl_em.algebra.series import less
+from ppl_em.compiled import inline_kernel, inner_kernel, inner_vector_kernel, kernel
 from ppl_em.likelihood.design import Design
-from ppl_em.likelihood.lines import BLOCK, empty_lines, less
+from ppl_em.likelihood.lines import BLOCK, empty_lines
 from ppl_em.likelihood.tiles import visit_products
 
 # Stands for a log density of minus infinity, so that a statistic of zero cancels it.
@@ -127,22 +128,34 @@ def _visit_sparse(
         for entry in range(runs[begin + i], runs[begin + i + 1]):
             dimension, column, anchor, at = normals[entry, 0], normals[entry, 1], normals[entry, 2], normals[entry, 3]
             for state in range(len(block)):
-                weight, evidence, square = block[state, i], table[state, column], column + 1 + dimension
-                for j in range(dimension):
-                    residual = points[at + j] - anchors[state, anchor + j]
-                    for m in range(j + 1):
-                        product = residual * (points[at + m] - anchors[state, anchor + m])
-                        if collect:
-                            table[state, square + m] += weight * product
-                        else:
-                            evidence += table[state, square + m] * product
-                    square += j + 1
-                    if collect:
-                        table[state, column + 1 + j] += weight * residual
-                if collect:
-                    table[state, column] += weight
+                row, mean, point = table[state, column:], anchors[state, anchor:], points[at:]
+                # Told that there is one dimension, the compiler leaves out the loops.
+                if dimension == 1:
+                    block[state, i] = _visit_point(row, mean, point, np.int64(1), block[state, i], collect)
                 else:
-                    block[state, i] += evidence
+                    block[state, i] = _visit_point(row, mean, point, dimension, block[state, i], collect)
+
+
+@inline_kernel
+def _visit_point(
+    row: np.ndarray, mean: np.ndarray, point: np.ndarray, dimension: int, own: float, collect: bool
+) -> float:
+    """`own` is the unit's weight if collecting, and otherwise its evidence so far. It is returned up to date."""
+    square, evidence = 1 + dimension, own + row[0]
+    for j in range(dimension):
+        residual = point[j] - mean[j]
+        for m in range(j + 1):
+            product = residual * (point[m] - mean[m])
+            if collect:
+                row[square + m] += own * product
+            else:
+                evidence += row[square + m] * product
+        square += j + 1
+        if collect:
+            row[1 + j] += own * residual
+    if collect:
+        row[0] += own
+    return own if collect else evidence
 
 
 @kernel

@@ -99,7 +99,7 @@ class Problem:
     @property
     def cost(self) -> float:
         """Roughly the nanoseconds that a pass takes. It depends on no clock, so results do not either."""
-        return 1e5 + 10 * len(self._natural.pairs) + sum(part.cost for part in self.parts)
+        return 1e5 + 3 * len(self._natural.pairs) + sum(part.cost for part in self.parts)
 
     @property
     def smooth(self) -> bool:

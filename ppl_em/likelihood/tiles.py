@@ -11,8 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ppl_em.algebra.series import less, times
 from ppl_em.compiled import inner_vector_kernel
-from ppl_em.likelihood.lines import less, times
 
 TILE = 4
 # The compiler knows the length of a tuple, and unrolls a loop over it.

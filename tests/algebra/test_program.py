@@ -3,12 +3,13 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 from ppl_em import compiled
-from ppl_em.algebra import forms, program, scalar
+from ppl_em.algebra import forms, program, scalar, series
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Graph
-from ppl_em.likelihood.lines import exponentiate, logarithm
+from ppl_em.likelihood.lines import exponentiate
 from ppl_em.reader import interpreted
 from ppl_em.reader.tracer import Traced, Tracer
 
@@ -80,7 +81,44 @@ def test_the_vectorised_exponential():
     exponentiate(block, 500, np.empty(500))
     assert_allclose(block, exact, rtol=1e-13)
     numbers = np.concatenate([np.geomspace(1e-300, 1e300, 500), np.linspace(0.5, 2, 500), [1 + 1e-12]])
-    assert_allclose([logarithm(x) for x in numbers], np.log(numbers), rtol=2e-15)
+    assert_allclose([series.logarithm(x) for x in numbers], np.log(numbers), rtol=2e-15)
+
+
+@pytest.mark.parametrize(
+    ("ours", "exact"),
+    [(series.exponential, np.exp), (series.sigmoid, expit), (series.softplus, lambda x: np.logaddexp(0, x))],
+)
+def test_the_links_over_their_whole_range(ours, exact):
+    sizes = np.concatenate([np.geomspace(1e-20, 700, 2000), [0, 710, 2000, 1e300, np.inf, np.nan]])
+    with np.errstate(all="ignore"):
+        for numbers in (sizes, -sizes):
+            assert_allclose([ours(x) for x in numbers], exact(numbers), rtol=1e-13, atol=1e-305)
+
+
+ROW_BY_ROW = {
+    "lines": lambda b, x, group: (x @ b - x[:, 0]) ** 2 * b[0],
+    "links": lambda b, x, group: pt.stack([pt.sigmoid(x @ b), pt.exp(x @ b), pt.log(pt.sigmoid(x @ b[::-1]))]),
+    "groups": lambda b, x, group: pt.gammaln(pt.exp(x[:, 0] * b[0]) + b[group]) * (x @ b)[group * 7],
+    "reversed": lambda b, x, group: (x @ b)[::-1] * pt.tanh(x @ b) + (x @ b)[::2].repeat(2),
+    "branches": lambda b, x, group: pt.switch(x @ b > 0, pt.log(x @ b), pt.abs(x @ b)),
+    "softmax": lambda b, x, group: pt.special.log_softmax(x * b, axis=1),
+    "through pytensor": lambda b, x, group: pt.exp(x[:, 0] * pt.arctan(x @ b)) * pt.psi(b[0]),
+}
+
+
+@pytest.mark.parametrize("name", ROW_BY_ROW)
+def test_runs_of_rows_are_pytensors(name):
+    b, graph, rng = pt.vector(shape=(4,)), Graph(), np.random.default_rng(0)
+    x = np.column_stack([rng.normal(size=(2500, 2)), rng.integers(3, size=2500), np.ones(2500)])
+    at, expression = rng.uniform(0.1, 1, 4), ROW_BY_ROW[name](b, pt.constant(x), rng.integers(4, size=2500))
+    with interpreted.interpreting():
+        traced = Program(Tracer(graph, {b: Traced(graph.parameters(np.arange(4)))}).symbolic(expression))
+        cotangent = rng.normal(size=traced.shape)
+        value, gradient = interpreted.function([b], [expression, pytensor.grad((expression * cotangent).sum(), b)])(at)
+    outputs, tape = traced.run(at)
+    assert np.diff(traced._runs.spans[:, :2]).sum() > len(tape) / 2
+    assert_allclose(outputs, value.ravel(), rtol=1e-9, atol=1e-12)
+    assert_allclose(traced.pullback(tape, cotangent.ravel(), 4), gradient, rtol=1e-9)
 
 
 def test_forms():

@@ -23,8 +23,8 @@ from ppl_em.models import four_outcomes, hidden_markov, latent_class, mixture, r
 from scipy.special import expit
 
 import ppl_em
+from ppl_em.analysis.partitioned.asking import Partitions
 from ppl_em.analysis.partitioned.partition import Plan, prepared
-from ppl_em.analysis.partitioned.problem import Partitions
 from ppl_em.analysis.precedent import Precedent
 from ppl_em.analysis.source import Source
 from ppl_em.cli.cluster import joined

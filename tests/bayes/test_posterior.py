@@ -89,7 +89,7 @@ def test_a_strong_prior_is_blamed():
 
 
 def test_trouble_is_never_silent(monkeypatch):
-    for effort in ("USUAL", "LONGER", "CAREFUL"):
+    for effort in ("BRIEF", "USUAL", "LONGER", "CAREFUL"):
         monkeypatch.setattr(sampling, effort, Effort(tune=50, target_accept=0.01, thin=1))
     with pytest.warns(ppl_em.EstimateWarning, match="unreliable"):
         ppl_em.sample_posterior(mixture.model(mixture.example()), draws=200)

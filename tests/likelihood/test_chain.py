@@ -205,6 +205,44 @@ def test_windows_and_threads_change_nothing(stay, apart, monkeypatch):
     assert_allclose(windowed.context, whole.context, rtol=1e-10)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_long_chains_match_a_plain_recursion(seed):
+    """With any number of states, sequences that begin anywhere in a window, and moves that change from step to step."""
+    rng = np.random.default_rng(seed)
+    states, lengths = int(rng.integers(2, 12)), rng.integers(1, 1500, rng.integers(1, 7))
+    steps, begins = lengths.sum(), np.cumsum(lengths) - lengths
+    y, mu, initial = rng.normal(0, 3, steps), rng.normal(0, 3, states), rng.dirichlet(np.ones(states))
+    matrices = rng.dirichlet(np.full(states, 0.5), (1 + 2 * (seed % 2), states))
+    moves = matrices[rng.integers(len(matrices), size=steps)]
+    with pm.Model() as model:
+        z = ppl_em.MarkovChain("z", initial=initial, transition=moves if seed % 2 else matrices[0], lengths=lengths)
+        pm.Normal("y", pm.Flat("mu", shape=states)[z], 1, observed=y)
+    moves[begins] = initial
+    densities, filtered, totals = stats.norm.pdf(y[:, None], mu), [initial], []
+    for move, density in zip(moves, densities, strict=True):
+        totals.append(filtered[-1] @ move @ density)
+        filtered.append(filtered[-1] @ move * density / totals[-1])
+    onward = [np.ones(states)]
+    for move, density, total in zip(moves[:0:-1], densities[:0:-1], totals[:0:-1], strict=True):
+        onward.append(move @ (density * onward[-1]) / total)
+    smoothed, problem = np.array(filtered[1:]) * onward[::-1], read(model).problem
+    assert problem.expect(mu).loglik == pytest.approx(np.log(totals).sum(), rel=1e-12)
+    assert_allclose(problem.responsibilities(mu)[0], smoothed, atol=1e-11)
+    assert_allclose(problem.expect(mu).gradient, (smoothed * (y[:, None] - mu)).sum(axis=0), atol=1e-8)
+
+
+def test_moves_that_follow_a_covariate_have_the_right_gradient():
+    y, x = series(3000, 4), np.random.default_rng(4).normal(size=3000)
+    with pm.Model() as model:
+        stay = pm.math.sigmoid(pm.Flat("a", shape=2) + pm.Flat("b", shape=2) * x[:, None])[:, :, None]
+        moves = stay * np.eye(2) + (1 - stay) * (1 - np.eye(2))
+        z = ppl_em.MarkovChain("z", initial=[0.5, 0.5], transition=moves, lengths=[1800, 1200])
+        pm.Normal("y", 3.0 * z, 1, observed=y)
+    problem, values = read(model).problem, np.array([1.5, 2.5, 0.3, -0.4])
+    exact = numerical_gradient(lambda at: problem.expect(at).loglik, values)
+    assert_allclose(problem.expect(values).gradient, exact, rtol=1e-6)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_one_sequence_identifies_its_initial_distribution(seed):
     rng = np.random.default_rng(0)

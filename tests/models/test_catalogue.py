@@ -12,6 +12,7 @@ from ppl_em.models._emissions import Family
 
 import ppl_em
 from ppl_em.bayes.density import Density
+from ppl_em.bayes.fused_model import fused_model, logp_functions
 from ppl_em.cli.model_files import catalogue
 from ppl_em.reader import interpreted
 
@@ -43,6 +44,6 @@ def test_all_the_methods_run_and_nuts_gets_pymcs_density(name, options):
         theirs = interpreted.function(marginal.value_vars, [logp, *pytensor.grad(logp, marginal.value_vars)])
     pieces = np.split(position, np.cumsum([int(np.prod(shape)) for shape in shapes])[:-1])
     height, *gradient = theirs(*(piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)))
-    ours = Density(reading.posterior, reading.unconstrained)(position)
+    ours = logp_functions(fused_model(Density(reading.posterior, reading.unconstrained), len(position)))()(position)
     assert ours[0] == pytest.approx(height, abs=1e-8)
     assert_allclose(ours[1], np.concatenate([np.ravel(piece) for piece in gradient]), rtol=1e-7, atol=1e-8)

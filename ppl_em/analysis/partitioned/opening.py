@@ -12,9 +12,10 @@ import pandas as pd
 
 from ppl_em import columns
 from ppl_em.algebra.program import Program
+from ppl_em.analysis.partitioned.asking import Partitions
 from ppl_em.analysis.partitioned.frames import leading_rows, sample_of, whole_units
 from ppl_em.analysis.partitioned.partition import Plan, predicted, prepared
-from ppl_em.analysis.partitioned.problem import Averages, PartitionedProblem, Partitions
+from ppl_em.analysis.partitioned.problem import Averages, PartitionedProblem
 from ppl_em.analysis.precedent import Precedent
 from ppl_em.analysis.prediction import by_row
 from ppl_em.analysis.row_checks import check_order

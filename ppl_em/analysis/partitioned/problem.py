@@ -1,28 +1,14 @@
 """A `Problem` whose pass is the sum of its partitions' passes. The EM that runs on it is the usual one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
 from operator import add
 from typing import Any
 
-import dask
 import numpy as np
 
-from ppl_em.analysis.partitioned.partition import answer
+from ppl_em.analysis.partitioned.asking import Partitions
 from ppl_em.likelihood.problem import Expectation, Problem
-
-
-class Partitions:
-    """The prepared partitions, which Dask keeps on its workers and rebuilds if one is lost."""
-
-    def __init__(self, tasks: Sequence[Any]) -> None:
-        self._kept = dask.persist(*tasks)
-
-    def ask(self, method: str, *arguments: Any) -> list[Any]:
-        """In the partitions' order, so that sums do not depend on who worked them out."""
-        request = dask.delayed(arguments, traverse=False)
-        tasks = [dask.delayed(answer)(partition, method, request) for partition in self._kept]
-        return [own for own in dask.compute(*tasks, optimize_graph=False) if own is not None]
 
 
 class PartitionedProblem(Problem):

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from ppl_em.algebra.arrays import distinct_rows
+from ppl_em.algebra.series import logarithm
 from ppl_em.algebra.symbolic import Graph
 from ppl_em.compiled import vector_kernel
 from ppl_em.errors import WeightsMismatch
@@ -14,7 +15,7 @@ from ppl_em.likelihood.design import Design, distinct_units
 from ppl_em.likelihood.evidence import add_expected, fill_evidence
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within, log_sum
-from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate, logarithm
+from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate
 from ppl_em.likelihood.threads import shared, threads_for
 
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_em.algebra.series import logarithm
 from ppl_em.compiled import kernel, vector_kernel
 from ppl_em.likelihood.design import Design
 from ppl_em.likelihood.evidence import add_expected, fill_evidence
 from ppl_em.likelihood.lanes import LANES
 from ppl_em.likelihood.latents.recursions import Moves, filter_in_logs, filter_scaled, smooth_in_logs, smooth_scaled
-from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate, logarithm
+from ppl_em.likelihood.lines import BLOCK, empty_lines, exponentiate
 
 # Filtered probabilities held at once. A longer window keeps checkpoints, and filters each stretch again.
 HELD = 1 << 22
