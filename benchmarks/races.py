@@ -11,13 +11,15 @@ from problems import Problem, chain, latent_classes, normal_mixture
 
 import ppl_em
 from ppl_em.analysis.computing import computing
+from ppl_em.em.climb import Status
 from ppl_em.em.m_step import Memory
 
 STEPS = 8
 _PEER_PASSES: dict[Any, dict[str, float]] = {}
-# A peer has arrived when it is this near our log likelihood. It is stopped at 15 times our time, kept within
-# these seconds.
-NEAR, PATIENCE = 1e-6, (12.0, 30.0)
+# A peer has arrived when it is this near our log likelihood; a second ratio is for the rougher distance.
+NEAR, ROUGHLY = 1e-6, 0.01
+# A peer that needs longer than these seconds runs for that long, and its time is scaled up by its iterations.
+PATIENCE, MOST_ITERATIONS = 20.0, 30_000
 
 
 def least_time(work: Callable[[], Any], repeats: int = 3) -> float:
@@ -39,7 +41,18 @@ def our_pass(problem: Problem) -> float:
 def plain_path(problem: Problem, iterations: int) -> np.ndarray:
     """The log likelihood after 0, 1, ... iterations of plain EM, which is what all the peers run."""
     fit = ppl_em.fit_em(problem.model, init=problem.init, accelerate=False, max_passes=iterations + 1)
-    return fit.trace["objective"].values
+    return np.array(fit.search.best.heights)
+
+
+def path_to(problem: Problem, loglik: float) -> np.ndarray:
+    """The path of plain EM until it is near this log likelihood, or has taken `MOST_ITERATIONS`."""
+    climb = ppl_em.fit_em(problem.model, init=problem.init, accelerate=False, max_passes=2).search.best
+    with computing():
+        while climb.objective < loglik - NEAR and climb.status == Status.OUT_OF_PASSES:
+            if climb.passes > MOST_ITERATIONS:
+                break
+            climb.run(climb.passes + 1)
+    return np.array(climb.heights)
 
 
 def best_of(run: Callable[[Problem, int], Run], problem: Problem, iterations: int) -> Run:
@@ -80,25 +93,26 @@ def passes() -> Iterator[tuple[Any, ...]]:
             yield f"one pass, ms: {problem.name}", f"{1e3 * ours:.1f}", others, min(theirs.values()) / ours, target
 
 
-def whole_fit(problem: Problem) -> tuple[str, str, float]:
-    """Our seconds, the fastest peer's, and their ratio. The peer is told just how long to iterate."""
+def whole_fit(problem: Problem) -> tuple[str, str, float, float]:
+    """Our seconds, the fastest peer's, and their ratios at both distances. A peer is told just how long to iterate."""
     fit = ppl_em.fit_em(problem.model, init=problem.init)
     assert fit.converged and fit.estimates
-    repeats = 3 if fit.passes * fit.problem.cost < 1e9 else 1
-    ours = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init), repeats)
-    read = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init).estimates, repeats)
-    peers, each = dict(peers_for(problem)), peer_passes(problem)
-    path = plain_path(problem, int(np.clip(15 * ours, *PATIENCE) / min(each.values())))
-    iterations, roughly = (max(min(int((path < fit.loglik - near).sum()), len(path) - 1), 1) for near in (NEAR, 0.01))
+    ours = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init))
+    read = least_time(lambda: ppl_em.fit_em(problem.model, init=problem.init).estimates)
+    peers, each, path = dict(peers_for(problem)), peer_passes(problem), path_to(problem, fit.loglik)
+    assert path[-1] < fit.loglik + NEAR
+    needed, roughly = (max(min(int((path < fit.loglik - gap).sum()), len(path) - 1), 1) for gap in (NEAR, ROUGHLY))
+    timed = min(needed, int(PATIENCE / min(each.values())))
     # Over many iterations set-up no longer counts, and one peer is enough to run.
-    rivals = [name for name in each if each[name] < 3 * min(each.values())][: 1 if iterations > 50 else None]
-    runs = {name: best_of(peers[name], problem, iterations) for name in rivals}
+    rivals = [name for name in each if each[name] < 3 * min(each.values())][: 1 if timed > 50 else None]
+    runs = {name: best_of(peers[name], problem, timed) for name in rivals}
     name = min(runs, key=lambda name: runs[name])
-    np.testing.assert_allclose(runs[name].loglik, path[iterations], rtol=1e-8, err_msg=name)
-    theirs = f"{name} over {runs[name].seconds:.0f}"
-    if path[iterations] > fit.loglik - NEAR:
-        theirs = f"{name} {runs[name].seconds:.2f} ({runs[name].seconds - (iterations - roughly) * each[name]:.2f})"
-    return f"{ours:.3f} ({read:.3f})", theirs, runs[name].seconds / ours
+    np.testing.assert_allclose(runs[name].loglik, path[timed], rtol=1e-8, err_msg=name)
+    pace = min(each[name], runs[name].seconds / timed)
+    near, rough = (runs[name].seconds + (count - timed) * pace for count in (needed, roughly))
+    how = "over " if path[-1] < fit.loglik - NEAR else "about " if timed < needed else ""
+    theirs = f"{name} {how}{near:.3g} ({rough:.3g}); {needed:,} iterations"
+    return f"{ours:.3f} ({read:.3f}); {fit.passes} passes", theirs, near / ours, rough / ours
 
 
 def fits() -> Iterator[tuple[Any, ...]]:
@@ -108,10 +122,11 @@ def fits() -> Iterator[tuple[Any, ...]]:
         for problem in of_each_kind(3, 0.2):
             peer_passes(problem)
         for problem in (*of_each_kind(6, 0.35), *of_each_kind(2, 0.08)):
-            ours, theirs, ratio = whole_fit(problem)
-            ratios.append(ratio)
-            yield f"whole fit, s: {problem.name}", ours, theirs, ratio, 1.5 if problem.y.shape[1] == 50 else 3
-    yield "whole fit: geometric mean", "", "", np.exp(np.log(ratios).mean()), 15
+            ours, theirs, *both = whole_fit(problem)
+            ratios.append(both)
+            yield f"whole fit, s: {problem.name}", ours, theirs, both[0], 1.5 if problem.y.shape[1] == 50 else 3
+    near, rough = np.exp(np.log(ratios).mean(axis=0))
+    yield "whole fit: geometric mean", "", f"({rough:.1f} with peers stopped within {ROUGHLY})", near, 15
 
 
 def threads() -> Iterator[tuple[Any, ...]]:

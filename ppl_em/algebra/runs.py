@@ -31,7 +31,9 @@ class Runs(NamedTuple):
 
 def by_shape(store: Store, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Nodes in a running order in which those of one shape are together, and where each long run begins and ends."""
-    if len(order) < 4 * _SHORTEST:
+    ops = np.bincount(store.op.take(order), minlength=s.SUM)
+    # Only numbers that differ from row to row can make many expressions of one shape.
+    if ops[s.CONSTANT] + ops[s.CONTEXT] < max(_SHORTEST, 4 * ops[s.PARAMETER]):
         return order, np.zeros((0, 2), np.int64)
     # A shape's operands have appeared before it has.
     shape = distinct_rows(_shapes(store, order))[1]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MOST_R_HAT, _USUAL_DRAWS = 1.01, 4000
+MOST_R_HAT, _USUAL_DRAWS, _USUAL_QUANTITIES = 1.01, 4000, 100
 FEWEST_EFFECTIVE_PER_CHAIN = 100
 MOST_DIVERGENT = 0.002
 
@@ -21,11 +21,13 @@ class Convergence:
 
     @property
     def most_r_hat(self) -> float:
-        """In a short run, chance alone takes some R-hat past the usual limit."""
+        """In a short run, or among very many quantities, chance alone takes some R-hat past the usual limit."""
         # Chains that have barely moved get no such benefit of the doubt.
         if (self.ess_bulk < FEWEST_EFFECTIVE_PER_CHAIN).any():
             return MOST_R_HAT
-        return 1 + (MOST_R_HAT - 1) * float(np.clip(_USUAL_DRAWS / (self.chains * self.draws), 1, 3))
+        shortness = max(_USUAL_DRAWS / (self.chains * self.draws), 1)
+        multitude = max(np.log(len(self.r_hat)) / np.log(_USUAL_QUANTITIES), 1)
+        return 1 + (MOST_R_HAT - 1) * float(min(shortness * multitude, 3))
 
     @property
     def unmixed(self) -> np.ndarray:

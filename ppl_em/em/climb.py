@@ -5,6 +5,8 @@ the first guess of limited-memory BFGS gives a quasi-Newton step for the price o
 gradient is the squared distance to the optimum in standard errors.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -56,9 +58,12 @@ class _Point(NamedTuple):
 
 
 class Climb:
-    """A run that can be taken up again at a tighter tolerance. `path` holds each accepted point's values."""
+    """A run that can be taken up again at a tighter tolerance. `path` holds each accepted point's values.
 
-    def __init__(self, engine: Engine, start: np.ndarray) -> None:
+    It may take over what another has learnt of the curvature, `after` that has ended on much the same objective.
+    """
+
+    def __init__(self, engine: Engine, start: np.ndarray, after: Climb | None = None) -> None:
         self.engine, self.space = engine, engine.problem.space
         self.passes, self.distance, self.status = 0, np.inf, Status.RUNNING
         self.collapse: Collapse | None = None
@@ -67,7 +72,10 @@ class Climb:
         self._memory = Memory()
         self._history = np.empty((3, REMEMBERED, len(self.space.source)))
         self._remembered, self._quiet, self._least, self._rate = 0, 0, np.inf, 0.0
-        self._plain, self._corner_due = np.inf, 12
+        self._plain, self._corner_due, self._plain_steps = np.inf, 12, _PLAIN_STEPS
+        if after is not None:
+            self._memory, self._history, self._remembered = after._memory, after._history, after._remembered
+            self._plain_steps = 0 if after._remembered else _PLAIN_STEPS
         self._accept(self._evaluated(start))
 
     @property
@@ -169,7 +177,7 @@ class Climb:
             self._accept(self._evaluated(corner.values))
 
     def _direction(self) -> np.ndarray | None:
-        if not self._remembered or len(self.path) <= _PLAIN_STEPS:
+        if not self._remembered or len(self.path) <= self._plain_steps:
             return None
         direction = quasi_newton(self._history, self._remembered, self.point.gradient, self._step)
         if self.point.gradient @ direction > 0.1 * self._plain:

@@ -173,6 +173,6 @@ class Information:
         on_bound = against | (standard < 1e-3 * self._reach(program, self._on_bound)) & ~leaning
         irregular = (self._reach(program, self._matrices[2]) > 1e-2 * standard) & ~on_bound
         complete = vectors[:, ~flat].T @ self._matrices[1] @ vectors[:, ~flat]
-        known = (along[:, ~flat] * np.linalg.lstsq(complete, along[:, ~flat].T)[0].T).sum(axis=1)
+        known = (along[:, ~flat] @ np.linalg.pinv(complete, hermitian=True) * along[:, ~flat]).sum(axis=1)
         standard = np.where(on_bound | irregular | leaning, np.nan, np.where(self.reach(program) > 0, standard, 0))
         return Errors(standard, on_bound, irregular, leaning & ~on_bound & ~irregular, 1 - known / standard**2)

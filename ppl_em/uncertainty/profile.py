@@ -40,6 +40,7 @@ class Profile:
         self._m_step = MStep(self._pulled(0.0))
         # For each target, in scales from the estimate: the values reached, and the signed root of twice the drop.
         self._points = {0.0: (values, 0.0)}
+        self._latest: Climb | None = None
 
     def _penalty(self, target: float) -> Symbolic:
         return -0.5 * (((self._quantity - self._centre) / self._scale - target) / _STIFFNESS) ** 2
@@ -52,9 +53,8 @@ class Profile:
     def _root(self, target: float) -> float:
         if target not in self._points:
             inner = max((t for t in self._points if 0 <= t / target <= 1), key=abs)
-            climb = Climb(
-                replace(self._engine, problem=self._pulled(target), m_step=self._m_step), self._points[inner][0]
-            )
+            engine = replace(self._engine, problem=self._pulled(target), m_step=self._m_step)
+            climb = self._latest = Climb(engine, self._points[inner][0], after=self._latest)
             climb.run(_PASSES, 1e-12)
             if climb.status != Status.CONVERGED:
                 raise _Lost

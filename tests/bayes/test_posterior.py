@@ -10,6 +10,7 @@ from scipy import stats
 
 import ppl_em
 from ppl_em.bayes import sampling
+from ppl_em.bayes.convergence import Convergence
 from ppl_em.bayes.nuts import Effort
 from ppl_em.likelihood.relabel import relabelled
 from ppl_em.reader.interpreted import interpreting
@@ -86,6 +87,15 @@ def test_a_strong_prior_is_blamed():
     with pm.Model() as model:
         pm.Binomial("y", 100, pm.Beta("p", 100, 100), observed=80)
     assert kinds(ppl_em.compare(model)) == {"prior_sensitive"}
+
+
+@pytest.mark.parametrize(
+    ("quantities", "worst", "ess", "troubled"),
+    [(20, 1.012, 4000, True), (2000, 1.012, 4000, False), (2000, 1.02, 4000, True), (2000, 1.012, 90, True)],
+)
+def test_the_limit_on_r_hat_allows_for_chance_among_many_quantities(quantities, worst, ess, troubled):
+    r_hat = np.append(np.ones(quantities - 1), worst)
+    assert Convergence(r_hat, np.full(quantities, ess), 0, 4, 1000).troubled == troubled
 
 
 def test_trouble_is_never_silent(monkeypatch):
