@@ -22,8 +22,6 @@ from machine import describe
 import ppl_em
 from ppl_em.cli.model_files import catalogue
 
-# Profiles, bootstraps and posteriors take thousands of passes, and are timed up to these sizes.
-MOST_ROWS, MOST_PARAMETERS, MOST_PROFILED = 10_000, 100, 15
 CALLS = "| parameters | fit | errors | profile | bootstrap | compare | report |\n|---|--:|--:|--:|--:|--:|--:|--:|"
 
 
@@ -47,13 +45,19 @@ def times(name: str, data: pd.DataFrame, options: dict[str, Any]) -> list[str]:
     inputs = {"model": import_module(f"ppl_em.models.{name}").model, "data": data, "options": options}
     fit, fitting = timed(lambda: ppl_em.fit_em(**inputs))
     found = [str(fit.n_parameters), fitting, timed(lambda: (fit.estimates, fit.standard_errors, fit.findings))[1]]
-    if len(data) > MOST_ROWS or fit.n_parameters > MOST_PARAMETERS:
-        return [*found, "", "", "", ""]
-    found.append(timed(lambda: fit.intervals("profile"))[1] if fit.n_parameters <= MOST_PROFILED else "")
+    found.append(timed(lambda: fit.intervals("profile"))[1])
     found.append(timed(lambda: fit.intervals("bootstrap", replicates=100))[1])
     comparison, comparing = timed(lambda: ppl_em.compare(**inputs))
     with tempfile.TemporaryDirectory() as folder:
         return [*found, comparing, timed(lambda: comparison.save(folder))[1]]
+
+
+def as_command(command: str, name: str, data: pd.DataFrame, options: dict[str, Any]) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        data.to_csv(Path(folder, "data.csv"), index=False)
+        words = [sys.executable, "-m", "ppl_em", command, name, "--data", "data.csv"]
+        words += [f"--{option}={value}" for option, value in options.items()]
+        return timed(lambda: subprocess.run(words, cwd=folder, capture_output=True, check=True))[1]
 
 
 def examples() -> Iterator[tuple[str, list[pd.DataFrame]]]:
@@ -96,24 +100,18 @@ def shapes() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
 
 
 def of_shapes() -> None:
-    print(f"\nSeconds:\n\n| data {CALLS}")
+    print(f"\nSeconds:\n\n| data {CALLS.replace('report |', 'report | `ppl-em fit` |')}--:|")
     for title, name, data, options in shapes():
-        print(f"| {title} | {' | '.join(times(name, data, options))} |", flush=True)
+        cells = [*times(name, data, options), as_command("fit", name, data, options)]
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 def of_commands() -> None:
     print("\nSeconds of the whole process, on the example / on ten times as much:\n")
     print("| model | `fit` | `compare` |\n|---|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
-
-        def seconds(command: str, name: str, data: pd.DataFrame) -> str:
-            data.to_csv(Path(folder, "data.csv"), index=False)
-            words = [sys.executable, "-m", "ppl_em", command, name, "--data", "data.csv"]
-            return timed(lambda: subprocess.run(words, cwd=folder, capture_output=True, check=True))[1]
-
-        for name, tables in examples():
-            cells = (" / ".join(seconds(command, name, data) for data in tables) for command in ("fit", "compare"))
-            print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+    for name, tables in examples():
+        cells = (" / ".join(as_command(command, name, data, {}) for data in tables) for command in ("fit", "compare"))
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -180,17 +180,24 @@ def distinct_units(factors: Sequence[Factor], units: int) -> tuple[np.ndarray, n
     for index, factor in enumerate(factors):
         dtype = float if factor.values.dtype.kind == "f" else np.int64
         bits = packed(factor.values, dtype).reshape(len(factor.unit), -1).view(np.int64)
-        _add_row_hashes(codes, index, packed(factor.unit, np.int32), packed(factor.group, np.int32), bits)
+        _add_row_hashes(
+            codes, index, factor.groups, packed(factor.unit, np.int32), packed(factor.group, np.int32), bits
+        )
     first, kind = distinct_rows(codes)
     return (first, kind) if len(first) < units else None
 
 
 @kernel
-def _add_row_hashes(codes: np.ndarray, salt: int, unit: np.ndarray, group: np.ndarray, bits: np.ndarray) -> None:
+def _add_row_hashes(
+    codes: np.ndarray, salt: int, groups: int, unit: np.ndarray, group: np.ndarray, bits: np.ndarray
+) -> None:
     """Sums do not depend on the order of a unit's rows, and 128 bits rule out a chance match."""
-    seeds = mixed(np.int64(1), salt), mixed(np.int64(2), salt)
+    seeds = np.empty((groups, 2), np.int64)
+    for own in range(len(seeds)):
+        for half in range(2):
+            seeds[own, half] = mixed(mixed(np.int64(half + 1), salt << 2), own)
     for row in range(len(unit)):
-        low, high = mixed(seeds[0], np.int64(group[row])), mixed(seeds[1], np.int64(group[row]))
+        low, high = seeds[np.uint32(group[row]), 0], seeds[np.uint32(group[row]), 1]
         for column in range(bits.shape[1]):
             low, high = mixed(low, bits[row, column]), mixed(high, bits[row, column])
         codes[np.uint32(unit[row]), 0] += low
