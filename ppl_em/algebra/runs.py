@@ -153,6 +153,7 @@ def run_forward(
     (begin, end, first), room = runs.spans[run], np.empty((2, _CHUNK))
     op, width = np.int64(nodes[begin, 0]), np.int64(nodes[begin, 2] - nodes[begin, 1])
     if op == s.CONSTANT:
+        # All the constants are of one shape, and so in this one run.
         out = tape[begin:end]
         for i in range(len(out)):
             out[i] = constants[i]

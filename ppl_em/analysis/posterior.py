@@ -230,9 +230,9 @@ def _switching(problem: Problem, mode: np.ndarray, draws: np.ndarray) -> Iterato
     flat = draws.reshape(-1, draws.shape[-1])
     if (share := switched(problem, mode, flat[:: -(-len(flat) // _LOOKED_AT)]).mean()) > SWITCHED_FROM:
         message = (
-            f"About {share:.0%} of the draws have the states under other labels, and the prior does not treat those "
-            "alike, so the summaries of single states mix several. Report quantities that do not depend on the "
-            "labels, or give the states one prior, such as a Dirichlet for their shares."
+            f"About {share:.0%} of the draws have the states under other labels, and the priors or the parameters do "
+            "not treat those alike, so the summaries of single states mix several. Report quantities that do not "
+            "depend on the labels, or give the states one prior, such as a Dirichlet for their shares."
         )
         yield Finding("ambiguous_labels", message)
 

@@ -251,7 +251,7 @@ class Covariances(ClosedForm):
     def _recognised(self, matrix: Symbolic) -> tuple[np.ndarray, str]:
         program, lower = Program(matrix), np.tril_indices(matrix.shape[0])
         places = program.inputs
-        holders = [p for p in self._space.parameters if ((p.index.min() <= places) & (places <= p.index.max())).any()]
+        holders = [p for p in self._space.parameters if np.isin(p.places, places, kind="table").any()]
         if (
             len(holders) == 1
             and isinstance(holders[0].support, Mapped)

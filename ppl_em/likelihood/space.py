@@ -60,11 +60,8 @@ class Mapped:
     """Any other set, as the image of PyMC's transform. `matrix` is "symmetric", "cholesky" (packed) or empty."""
 
     values: Callable[[Symbolic], Symbolic]
-    free: Symbolic
+    coordinates: Symbolic
     matrix: str = ""
-
-    def coordinates(self, values: Symbolic) -> Symbolic:
-        return self.free
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,11 @@ class Space:
         with np.errstate(invalid="ignore"):
             for parameter in parameters:
                 places, support = parameter.places, parameter.support
-                coordinates.append(support.coordinates(graph.parameters(places)))
+                coordinates.append(
+                    support.coordinates
+                    if isinstance(support, Mapped)
+                    else support.coordinates(graph.parameters(places))
+                )
                 own = used + np.arange(coordinates[-1].size)
                 used += len(own)
                 values.append(support.values(graph.parameters(own)))

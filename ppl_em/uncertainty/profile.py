@@ -4,6 +4,7 @@ A quadratic penalty pulls the quantity towards a target. Wherever EM then ends, 
 that the quantity has there, so every end is a point of the profile, and the target is only a way to move along it.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from ppl_em.likelihood.problem import Problem
 
 # The penalty's standard deviation, as a share of the quantity's scale.
 _STIFFNESS = 0.2
-_DOUBLINGS = 40
+_DOUBLINGS, _HALVINGS, _NEARBY = 40, 2, 0.1
 # A corner holds a quantity against a weak pull, as only the edge of its support does against a strong one.
 _STUCK_FROM = 500
 _PASSES = 3000
@@ -40,7 +41,7 @@ class Profile:
         self._m_step = MStep(self._pulled(0.0))
         # For each target, in scales from the estimate: the values reached, and the signed root of twice the drop.
         self._points = {0.0: (values, 0.0)}
-        self._latest: Climb | None = None
+        self._latest: tuple[float, Climb] | None = None
 
     def _penalty(self, target: float) -> Symbolic:
         return -0.5 * (((self._quantity - self._centre) / self._scale - target) / _STIFFNESS) ** 2
@@ -54,13 +55,25 @@ class Profile:
         if target not in self._points:
             inner = max((t for t in self._points if 0 <= t / target <= 1), key=abs)
             engine = replace(self._engine, problem=self._pulled(target), m_step=self._m_step)
-            climb = self._latest = Climb(engine, self._points[inner][0], after=self._latest)
+            # Over a longer move, a leap by another point's curvature could land on a lower branch of the profile.
+            near = self._latest[1] if self._latest and abs(target - self._latest[0]) < _NEARBY else None
+            climb = Climb(engine, self._points[inner][0] if near is None else near.values, after=near)
             climb.run(_PASSES, 1e-12)
             if climb.status != Status.CONVERGED:
                 raise _Lost
+            self._latest = target, climb
             drop = self._height - self._engine.problem.expect(climb.values).objective
             self._points[target] = climb.values, float(np.sqrt(2 * max(drop, 0.0)))
         return self._points[target][1]
+
+    def _reached(self, inner: float, outer: float) -> float:
+        """The outer target or, if EM loses its way in so long a move, one part of the way there."""
+        for _ in range(_HALVINGS):
+            with suppress(_Lost):
+                self._root(outer)
+                break
+            outer = (inner + outer) / 2
+        return outer
 
     def _value(self, target: float) -> float:
         return float(self._program(self._points[target][0])[0])
@@ -75,6 +88,7 @@ class Profile:
         inner, outer = 0.0, 0.6 * deviate
         try:
             for _ in range(_DOUBLINGS):
+                outer = self._reached(inner, outer)
                 if self._root(outer) > abs(deviate):
                     target = brentq(lambda t: self._root(t) - abs(deviate), inner, outer, xtol=1e-9, rtol=1e-9)
                     if abs(self._root(target) - abs(deviate)) < 1e-4:

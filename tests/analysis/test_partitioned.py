@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import dask
 import dask.dataframe as dd
 import joblib
 import numpy as np
@@ -111,6 +112,14 @@ def test_losing_a_worker_changes_nothing(client, monkeypatch):
     troubled = ppl_em.fit_em(regression_mixture.model, data=frame, starts=4)
     assert asked.count("sums") > 4 and troubled.passes == calm.passes
     assert_allclose(troubled.values, calm.values, rtol=1e-12)
+
+
+def test_a_client_need_not_be_the_default(client):
+    table = mixture.example()
+    with Client(client.scheduler.address, set_as_default=False) as other, dask.config.set(scheduler=other):
+        fit = ppl_em.fit_em(mixture.model, data=dd.from_pandas(table, npartitions=2))
+        assert fit.problem.partitions._client is other
+        assert fit.loglik == pytest.approx(ppl_em.fit_em(mixture.model, data=table).loglik, abs=1e-8)
 
 
 def own_model(data, *, centred=False, lagged=False, distinct=False):

@@ -231,6 +231,16 @@ def test_long_chains_match_a_plain_recursion(seed):
     assert_allclose(problem.expect(mu).gradient, (smoothed * (y[:, None] - mu)).sum(axis=0), atol=1e-8)
 
 
+@pytest.mark.parametrize("overlap", [128, 512])
+def test_windows_tile_a_chain_of_any_length(overlap):
+    for steps in range(1, 40_000, 37):
+        starts, cuts, counted_from, counted_to, _ = windows.windows_of(steps, 3, overlap)
+        edges = starts[:, None] + cuts
+        assert not ((edges[:, :-1] < 0) & (edges[:, 1:] > 0)).any()
+        assert_array_equal(edges[:, counted_from], [0, *edges[:-1, counted_to]])
+        assert edges[-1, counted_from] < steps <= edges[-1, counted_to]
+
+
 def test_moves_that_follow_a_covariate_have_the_right_gradient():
     y, x = series(3000, 4), np.random.default_rng(4).normal(size=3000)
     with pm.Model() as model:

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
 from ppl_em.models import mixture
@@ -23,3 +24,11 @@ def test_one_step_in_any_dimension_is_the_textbook_one(dimension):
     shares = softmax(logs, axis=0)
     assert_allclose(fit.estimates["mu"], [np.average(y, 0, own) for own in shares], rtol=0, atol=1e-9)
     assert_allclose(fit.estimates["cov"], [np.cov(y.T, aweights=own, ddof=0) for own in shares], rtol=0, atol=1e-9)
+
+
+def test_a_parameter_with_no_elements_beside_a_covariance():
+    y = np.random.default_rng(0).normal(size=(50, 2))
+    with pm.Model() as model:
+        mean = pm.Flat("mu", shape=2) + (np.zeros((50, 0)) @ pm.Normal("none", shape=0))[:, None]
+        pm.MvNormal("y", mean, pm.Wishart("cov", 4, np.eye(2)), observed=y)
+    assert_allclose(ppl_em.fit_em(model).estimates["cov"], np.cov(y.T, ddof=0))

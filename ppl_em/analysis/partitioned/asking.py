@@ -19,7 +19,8 @@ class Partitions:
         self._client = next((future.client for future in futures_of(self._kept)), None)
         if self._client is not None:
             # Tasks that waited for them could be stolen by another worker, which would then hold a copy too.
-            wait(self._kept)
+            with self._client.as_current():
+                wait(self._kept)
         self._keys = [partition.key for partition in self._kept]
 
     def ask(self, method: str, *arguments: Any) -> list[Any]:

@@ -43,7 +43,8 @@ class Windows(NamedTuple):
 def windows_of(steps: int, states: int, overlap: int) -> Windows:
     """One window, if so long an overlap would save nothing."""
     batches = -(-steps // (LANES * _COUNTED_PER_OVERLAP * overlap))
-    counted = -(-steps // (LANES * batches))
+    # With less than the overlap, a block of the second window would lie astride the chain's start.
+    counted = max(-(-steps // (LANES * batches)), overlap)
     if counted + 2 * overlap > steps / 2:
         counted, overlap = steps, 0
     edges = (0, overlap, overlap + counted, 2 * overlap + counted)
@@ -164,6 +165,7 @@ def forward_backward(
     checkpoints[0] = 1 / states
     for batch in range(0, len(windows.starts), lanes):
         starts = windows.starts[batch : batch + lanes]
+        # Out through the stretches, leaving checkpoints, and then back, filtering each again before smoothing it.
         for visit in range(2 * stretches - 1):
             stretch = min(visit, 2 * stretches - 2 - visit)
             first, last = stretch * held, min((stretch + 1) * held, pieces)
@@ -181,7 +183,9 @@ def forward_backward(
                 checkpoints[stretch + 1, j] = reached = filtered[cuts[last] - cuts[first], j]
                 if last == pieces:
                     carried[0, j] = np.exp(reached) if moves.in_logs else reached
-            for piece in range(last - 1, max(first, counted_from) - 1 if visit >= stretches - 1 else last, -1):
+            if visit < stretches - 1:
+                continue
+            for piece in range(last - 1, max(first, counted_from) - 1, -1):
                 firsts, rows, counted = starts + cuts[piece], filtered[cuts[piece] - cuts[first] :], piece < counted_to
                 size = cuts[piece + 1] - cuts[piece]
                 _backwards(moves, firsts, size, rows, carried, counts if counted else counts[:0], room)
