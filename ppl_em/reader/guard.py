@@ -47,7 +47,7 @@ class _Check:
         is_checked[self.units] = True
         self.terms: list[tuple[str, np.ndarray, Any]] = []
         for site, unit in group.unit.items():
-            rows = np.flatnonzero(scored_rows(site, group) & is_checked.take(unit))
+            rows = np.flatnonzero(scored_rows(site, group) & is_checked[unit])
             if len(rows):
                 density = (
                     table_density(group, given) if group.kind == "split" else row_density(site, rows, given, variables)

@@ -24,7 +24,7 @@ _CHANCES = {"bernoulli": 0, "categorical": 0, "poisson": 0, "binomial": 1, "mult
 
 def constants(variables: Variables) -> dict[Any, Any]:
     """The data as they were when the model was read."""
-    return {v: v.type.filter_variable(pt.constant(data, dtype=v.dtype)) for v, data in variables.data.items()}
+    return {v: v.type.filter_variable(pt.constant(np.asarray(data, v.dtype))) for v, data in variables.data.items()}
 
 
 def scored_rows(site: Site, group: Group) -> np.ndarray:
