@@ -60,7 +60,7 @@ class _Point(NamedTuple):
 class Climb:
     """A run that can be taken up again at a tighter tolerance. `path` holds each accepted point's values.
 
-    It may take over what another has learnt of the curvature, `after` that has ended on much the same objective.
+    `after` is a run that has ended on much the same objective, whose knowledge of the curvature this one takes over.
     """
 
     def __init__(self, engine: Engine, start: np.ndarray, after: Climb | None = None) -> None:

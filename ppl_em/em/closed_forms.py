@@ -169,7 +169,7 @@ class Locations(ClosedForm):
         keep = closed[self.claimed]
         self._row, self._coefficient = (entry[keep] for entry in self._entries)
         self._places, self._column = np.unique(self.claimed[keep], return_inverse=True)
-        self._runs = np.searchsorted(self._row, np.arange(self._rows + 1)).view(np.uintp)
+        self._runs = np.searchsorted(self._row, np.arange(self._rows + 1))
         self._program = Program(self._program_outputs)
 
     def sums(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
@@ -180,13 +180,9 @@ class Locations(ClosedForm):
             return np.concatenate(
                 [score, np.bincount(self._column, self._coefficient**2 * sums[self._rows + self._row])]
             )
-        weights = sums[self._rows :]
-        return np.append(
-            score,
-            _normal_matrix(
-                self._pairs, weights, self._runs, self._column.view(np.uintp), self._coefficient, len(score)
-            ),
-        )
+        # Unsigned indices spare the kernel a test for negative ones.
+        weights, runs, column = sums[self._rows :], self._runs.view(np.uintp), self._column.view(np.uintp)
+        return np.append(score, _normal_matrix(self._pairs, weights, runs, column, self._coefficient, len(score)))
 
     def update(self, values: np.ndarray, sums: np.ndarray) -> None:
         score, weight = sums[: len(self._places)], sums[len(self._places) :]

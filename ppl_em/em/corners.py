@@ -72,8 +72,9 @@ def summit(problem: Problem, x: np.ndarray, size: np.ndarray, max_passes: int, t
             quiet = quiet + 1 if lost < max(tolerance, 3 * rounding(top)) else 0
         if quiet > 2 * len(before) + 5:
             return Corner(best, True, passes)
-        after, crossed, inside = axes.T @ gradient, not (inside and height > -np.inf), height > -np.inf
+        after, was_inside, inside = axes.T @ gradient, inside, height > -np.inf
         # Past an edge, the way back is a direction with no size of its own.
-        turn = after / np.linalg.norm(after) - before / np.linalg.norm(before) if crossed else after - before
+        sizes = (1.0, 1.0) if was_inside and inside else (np.linalg.norm(after), np.linalg.norm(before))
+        turn = after / sizes[0] - before / sizes[1]
         axes += (1 / _SHRINK - 1) * np.outer(axes @ turn, turn / (turn @ turn))
     return Corner(best, False, passes)

@@ -127,6 +127,7 @@ def _pack_normals(factors: Sequence[Factor], places: Sequence[Place], units: int
             stored += points.size
     unit, table, flat = (np.concatenate(part) for part in zip(*sparse, strict=True))
     order, runs = _runs(unit, units)
+    # A multivariate Normal is read in whole half tiles.
     spare = TILE // 2 - 1 if line > len(lines) else 0
     return np.array(dense, np.int64).reshape(-1, 4), _stacked(lines, units, spare), runs, table[order], flat
 
