@@ -50,7 +50,7 @@ def pass_time(fit: ppl_em.EMFit, repeats: int = 10) -> float:
 def passes() -> None:
     print("| rows; partitions | in memory, two threads, ms | two workers, ms | ratio |\n|---|--:|--:|--:|")
     with two_workers():
-        for files, rows in ((20, 10_000), (2, 10_000_000), (8, 2_500_000)):
+        for files, rows in ((20, 10_000), (8, 500_000), (2, 10_000_000), (8, 2_500_000), (40, 500_000)):
             with tempfile.TemporaryDirectory() as folder:
                 frame = written(folder, files, rows)
                 alone = ppl_em.fit_em(mixture.model, data=pd.read_parquet(folder), options=OPTIONS)
