@@ -14,6 +14,7 @@ from ppl_em.distributions.merged import MergedRV
 from ppl_em.reader.layout import evaluating
 from ppl_em.reader.operations import op_name
 from ppl_em.reader.reading import Reading
+from ppl_em.reader.rearranging import passes_on
 from ppl_em.reader.tracer import is_random
 
 _MOST_LISTED, _MOST_REPEATED, _DEEPEST, _LONGEST = 12, 4, 12, 400
@@ -31,8 +32,8 @@ _INFIX = {
 }
 # These change an array's shape or type, which a statistician would not write down.
 _UNWRITTEN = {
-    *("DimShuffle", "Alloc", "Reshape", "SpecifyShape", "JoinDims", "SplitDims", "Cast", "Identity", "ViewOp"),
-    *("ScalarFromTensor", "TensorFromScalar", "CheckAndRaise", "Assert", "CheckParameterValue", "DeepCopyOp"),
+    *("DimShuffle", "Alloc", "Reshape", "JoinDims", "SplitDims", "Cast", "Identity"),
+    *("CheckAndRaise", "Assert", "CheckParameterValue"),
 }
 _INDEXING = ("Subtensor", "AdvancedSubtensor")
 _FUNCTIONS = {
@@ -139,7 +140,7 @@ class _Writer:
         name = op_name(node) if op_name(node) != "Elemwise" else type(scalar).__name__
         if name == "DimShuffle" and (order := list(node.op.shuffle)) != sorted(order):
             return f"{self._within(inputs[0], _ATOM, depth)}ᵀ", _ATOM
-        if name in _UNWRITTEN or name == "Second":
+        if _is_unwritten(node) or name == "Second":
             return self._written(inputs[name == "Second"], depth - 1)
         if name == "Dot" and all(own.ndim == 2 for own in inputs) and inputs[0].type.shape[1] == 1:
             return f"outer({self._list(inputs, depth)})", _ATOM
@@ -208,9 +209,13 @@ def arguments_of(node: Any) -> list[Any]:
     return arrays[bool(arrays) and arrays[0].ndim == 1 and arrays[0].dtype == "int64" :]
 
 
+def _is_unwritten(node: Any) -> bool:
+    return op_name(node) in _UNWRITTEN or passes_on(node)
+
+
 def _unindexed(argument: Any) -> Any:
     inner = argument
-    while inner.owner and op_name(inner.owner) in _UNWRITTEN:
+    while inner.owner and _is_unwritten(inner.owner):
         inner = inner.owner.inputs[0]
     return inner.owner.inputs[0] if inner.owner and op_name(inner.owner) in _INDEXING else argument
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pytensor.compile.ops import TypeCastingOp
 from pytensor.tensor.subtensor import unflatten_index_variables
 
 from ppl_em.algebra.arrays import compact
@@ -12,10 +13,15 @@ from ppl_em.reader.interpreted import perform
 # Ops that move their first input, as directed by the others.
 _MOVE_FIRST = {
     *("Subtensor", "AdvancedSubtensor", "DimShuffle", "Reshape", "JoinDims", "SplitDims", "Split", "Repeat"),
-    *("ExtractDiag", "Alloc", "SpecifyShape", "TensorFromScalar", "ScalarFromTensor", "ViewOp", "DeepCopyOp"),
+    *("ExtractDiag", "Alloc"),
 }
-_PASS_ON = {"SpecifyShape", "TensorFromScalar", "ScalarFromTensor", "ViewOp", "DeepCopyOp"}
+_PASS_ON = {"SpecifyShape", "TensorFromScalar", "ScalarFromTensor", "DeepCopyOp"}
 UPDATES = {"IncSubtensor", "AdvancedIncSubtensor"}
+
+
+def passes_on(node: Any) -> bool:
+    """Whether the output is the first input, with at most a note to PyTensor about its shape, form or gradient."""
+    return isinstance(node.op, TypeCastingOp) or type(node.op).__name__ in _PASS_ON
 
 
 def moved_inputs(node: Any) -> Sequence[int]:
@@ -27,12 +33,12 @@ def moved_inputs(node: Any) -> Sequence[int]:
         return (0, 1) if node.op.set_instead_of_inc else ()
     if name == "Choose":
         return (1,)
-    return (0,) if name in _MOVE_FIRST else ()
+    return (0,) if name in _MOVE_FIRST or passes_on(node) else ()
 
 
 def rearranged(node: Any, inputs: Sequence[Any]) -> list[np.ndarray]:
     name, first = type(node.op).__name__, np.asarray(inputs[0]) if inputs else np.zeros(0)
-    if name in _PASS_ON:
+    if passes_on(node):
         return [first]
     if name == "Join":
         return [np.concatenate(inputs, node.op.axis)]

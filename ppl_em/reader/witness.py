@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 
 from ppl_em.algebra.arrays import compact
 from ppl_em.reader.densities import open_density
+from ppl_em.reader.operations import op_name
 from ppl_em.reader.parts import split_arguments
 from ppl_em.reader.substitution import substituted
 from ppl_em.reader.tracer import Tracer
@@ -79,6 +81,12 @@ def _leading(variable: Any, rows: Any) -> Any:
         return variable
     if node is not None and isinstance(node.op, Elemwise) and len(node.outputs) == 1:
         return node.op(*(_leading(operand, rows) for operand in node.inputs))
+    if node is not None and isinstance(node.op, TypeCastingOp):
+        return _leading(node.inputs[0], rows)
+    if node is not None and op_name(node) == "Dot" and variable.ndim > 2:
+        return node.op(*(_leading(operand, rows) for operand in node.inputs))
+    if node is not None and isinstance(node.op, DimShuffle) and node.op.new_order[0] == 0:
+        return node.op(_leading(node.inputs[0], rows))
     if node is not None and isinstance(node.op, Subtensor) and node.op.idx_list[:1] == (slice(None),):
         return node.op(_leading(node.inputs[0], rows), *node.inputs[1:])
     if node is not None and isinstance(node.op, AdvancedSubtensor) and node.op.idx_list == (0,):
@@ -90,8 +98,9 @@ def _leading(variable: Any, rows: Any) -> Any:
 def _picked(argument: Any, index: tuple[np.ndarray, ...]) -> Any:
     """One row of the argument for each element of the index."""
     # PyTensor looks through an index that is a NumPy array one element at a time.
-    argument = _leading(argument, pt.constant(index[0]))
-    along = map(pt.constant, (np.arange(len(index[0])), *index[1:]))
+    distinct, back = np.unique(index[0], return_inverse=True)
+    argument = _leading(argument, pt.constant(distinct))
+    along = map(pt.constant, (back, *index[1:]))
     return argument[
         tuple(0 if flag else entry for flag, entry in zip(argument.type.broadcastable, along, strict=False))
     ]
