@@ -44,7 +44,7 @@ def inline_kernel(function: Callable[..., Any]) -> Any:
 
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose arithmetic may be reordered."""
-    return _compile(function, fastmath=_REORDER)
+    return _compile(function, fastmath=_REORDER, _nrt=True)
 
 
 def inner_vector_kernel(function: Callable[..., Any]) -> Any:

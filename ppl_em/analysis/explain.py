@@ -83,5 +83,5 @@ def _observations(part: Part) -> list[str]:
         for factor in part.factors
         if factor.observed and not np.all([a.constant.all() for a in factor.arguments])
     ]
-    families = ("PyMC's own log density" if type(f.family) is Given else type(f.family).__name__ for f in factors)
+    families = ("PyMC's own log density" if type(f.family) is Given else f.family.name for f in factors)
     return list(dict.fromkeys(f"{factor.name}: {family}" for factor, family in zip(factors, families, strict=True)))

@@ -19,6 +19,8 @@ _FEWEST_WITH_NO_LATENT = 4
 _STARTS_PER_OPTIMUM = 30
 # Where starts take a while, a best that is reached this often ends the search sooner.
 _OFTEN = 4
+# So it does after this many starts on this many distinct units, where the lesser optima are mostly accidents of the data.
+_AMPLE_STARTS, _AMPLE_UNITS = 64, 2000
 # No further starts are begun past this cost, a few seconds' work, once there are `FEWEST_STARTS`.
 _BUDGET = 3e9
 # Starts are screened to this squared distance, and ends closer than `SAME` in the objective are one optimum.
@@ -122,10 +124,11 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
         count = 1 if count is None and not m_step.has_numerical else count
         fewest = FEWEST_STARTS if m_step.general.sum() > 2 else _FEWEST_WITH_NO_LATENT
     cost = engine.problem.cost * (4 if m_step.has_numerical else 1)
-    is_costly = engine.problem.cost > _COSTLY
+    is_costly, units = engine.problem.cost > _COSTLY, sum(part.units for part in engine.problem.parts)
+    patient = 0 if is_costly else _AMPLE_STARTS if units >= _AMPLE_UNITS else MOST_STARTS
     brief = min(max(int(_BUDGET / 3 / FEWEST_STARTS / cost), _BRIEFEST), max_passes) if is_costly else max_passes
     with stage("EM's starts", count) as report:
-        while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work, is_costly):
+        while len(ends) < count if count is not None else len(ends) < fewest or _wants_more(ends, work, patient):
             ends.append(Climb(engine, starts.draw(len(ends))))
             ends[-1].run(brief, _LOOSE)
             work += ends[-1].passes * cost
@@ -137,12 +140,15 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
     return ends
 
 
-def _wants_more(ends: list[Climb], work: float, is_costly: bool) -> bool:
-    """The more optima have turned up, the likelier a better one is still to be found."""
+def _wants_more(ends: list[Climb], work: float, patient: int) -> bool:
+    """The more optima have turned up, the likelier a better one is still to be found.
+
+    From `patient` starts on, a best that is reached often is enough.
+    """
     optima = by_optimum([end for end in ends if end.usable])
     reproduced = bool(optima) and len(optima[0]) >= 2
     enough = reproduced and len(ends) >= _STARTS_PER_OPTIMUM * (len(optima) - 1)
-    enough |= is_costly and reproduced and len(optima[0]) >= max(_OFTEN, len(ends) / 8)
+    enough |= len(ends) >= patient and reproduced and len(optima[0]) >= max(_OFTEN, len(ends) / 8)
     return not enough and len(ends) < MOST_STARTS and work < _BUDGET
 
 

@@ -22,7 +22,8 @@ class Design(NamedTuple):
 
     `shared` statistics have one value in all units, `dense` ones are (lines, units), and `sparse` ones lie in
     runs by unit. Normal points are `dense` or `sparse` too, with a row of `normals` for each block of lines
-    or each point: its dimension, its first column, its first anchor, and where its data begin.
+    or each point: its dimension, its first column, its first anchor, where its data begin, and whether it is a
+    regression's.
     """
 
     shared_columns: np.ndarray
@@ -109,27 +110,30 @@ def _by_column(
 
 def _pack_normals(factors: Sequence[Factor], places: Sequence[Place], units: int) -> tuple[np.ndarray, ...]:
     dense, lines, line = [], list[np.ndarray](), 0
-    sparse, stored = [(np.zeros(0, int), np.zeros((0, 4), int), np.zeros(0))], 0
+    sparse, stored = [(np.zeros(0, int), np.zeros((0, 5), int), np.zeros(0))], 0
     for factor, place in zip(factors, places, strict=True):
         if not isinstance(factor.family, Gaussian) or not len(factor.unit):
             continue
-        points = factor.family.points(factor.values)
+        points, is_regression = factor.family.points(factor.values), factor.covariates is not None
+        points = points if factor.covariates is None else np.hstack([factor.covariates, points])
         rows, dimension = points.shape
         by_group = _by_group(factor, points, units)
         for group, block in enumerate(by_group):
-            dense.append((dimension, place.column + group * place.width, place.anchor + group * dimension, line))
+            column, anchor = place.column + group * place.width, place.anchor + group * dimension
+            dense.append((dimension, column, anchor, line, is_regression))
             lines.append(block.T)
             line += dimension
         if not len(by_group):
-            column, anchor = place.column + factor.group * place.width, place.anchor + factor.group * dimension
-            table = np.stack([np.full(rows, dimension), column, anchor, stored + dimension * np.arange(rows)], axis=1)
+            columns, anchors = place.column + factor.group * place.width, place.anchor + factor.group * dimension
+            fields = (dimension, columns, anchors, stored + dimension * np.arange(rows), is_regression)
+            table = np.stack(np.broadcast_arrays(*fields), axis=1)
             sparse.append((factor.unit, table, points.ravel()))
             stored += points.size
     unit, table, flat = (np.concatenate(part) for part in zip(*sparse, strict=True))
     order, runs = _runs(unit, units)
     # A multivariate Normal is read in whole half tiles.
     spare = TILE // 2 - 1 if line > len(lines) else 0
-    return np.array(dense, np.int64).reshape(-1, 4), _stacked(lines, units, spare), runs, table[order], flat
+    return np.array(dense, np.int64).reshape(-1, 5), _stacked(lines, units, spare), runs, table[order], flat
 
 
 def _by_group(factor: Factor, points: np.ndarray, units: int) -> np.ndarray:
@@ -179,8 +183,8 @@ def distinct_units(factors: Sequence[Factor], units: int) -> tuple[np.ndarray, n
             return None
     codes = np.zeros((units, 2), np.int64)
     for index, factor in enumerate(factors):
-        dtype = float if factor.values.dtype.kind == "f" else np.int64
-        bits = packed(factor.values, dtype).reshape(len(factor.unit), -1).view(np.int64)
+        data = factor.values if factor.covariates is None else np.column_stack([factor.covariates, factor.values])
+        bits = packed(data, float if data.dtype.kind == "f" else np.int64).reshape(len(factor.unit), -1).view(np.int64)
         _add_row_hashes(
             codes, index, factor.groups, packed(factor.unit, np.int32), packed(factor.group, np.int32), bits
         )

@@ -10,6 +10,7 @@ from ppl_em.algebra.series import less
 from ppl_em.compiled import inline_kernel, inner_kernel, inner_vector_kernel, kernel
 from ppl_em.likelihood.design import Design
 from ppl_em.likelihood.lines import BLOCK, empty_lines
+from ppl_em.likelihood.residuals import visit_lines, visit_row
 from ppl_em.likelihood.tiles import visit_products
 
 # Stands for a log density of minus infinity, so that a statistic of zero cancels it.
@@ -32,8 +33,11 @@ def fill_evidence(
             level += eta[normal[1]]
         for i in range(size):
             out[i] = level
-        for dimension, column, anchor, line in design.dense_normals:
-            if dimension == 1:
+        for dimension, column, anchor, line, is_regression in design.dense_normals:
+            if is_regression:
+                slopes = anchors[state, anchor : anchor + dimension - 1]
+                visit_lines(design.dense_points[line:], begin, slopes, out, eta[column:], np.bool_(False))
+            elif dimension == 1:
                 points, centre, bend = design.dense_points[line, begin:], anchors[state, anchor], eta[column + 2]
                 for i in range(size):
                     out[i] += bend * less(points[i], centre) ** 2
@@ -56,7 +60,11 @@ def add_expected(
             total += weights[i]
         for j in range(len(design.shared)):
             out[design.shared_columns[j]] += design.shared[j] * total
-        for dimension, column, anchor, line in design.dense_normals:
+        for dimension, column, anchor, line, is_regression in design.dense_normals:
+            if is_regression:
+                slopes = anchors[state, anchor : anchor + dimension - 1]
+                visit_lines(design.dense_points[line:], begin, slopes, weights, out[column:], np.bool_(True))
+                continue
             out[column] += total
             if dimension == 1:
                 points, centre, first, second = design.dense_points[line, begin:], anchors[state, anchor], 0.0, 0.0
@@ -132,6 +140,8 @@ def _visit_sparse(
                 # Told that there is one dimension, the compiler leaves out the loops.
                 if dimension == 1:
                     block[state, i] = _visit_point(row, mean, point, np.int64(1), block[state, i], collect)
+                elif normals[entry, 4]:
+                    block[state, i] = visit_row(row, mean, point, dimension - 1, block[state, i], collect)
                 else:
                     block[state, i] = _visit_point(row, mean, point, dimension, block[state, i], collect)
 

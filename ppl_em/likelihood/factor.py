@@ -23,6 +23,8 @@ class Factor:
         One entry for each row.
     observed
         Whether the values are data, and not a placeholder.
+    covariates
+        (rows, covariates), for a regression.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Factor:
     group: np.ndarray
     values: np.ndarray
     observed: bool = True
+    covariates: np.ndarray | None = None
 
     @property
     def groups(self) -> int:
@@ -53,7 +56,8 @@ class Factor:
             return array.reshape(units, each, *core)[rows].reshape(len(unit), *core) if each > 1 else array[rows]
 
         group = self.group[: len(unit)] if compact(self.group).size == 1 else of_kept(self.group)
-        return replace(self, unit=unit, group=group, values=of_kept(self.values))
+        covariates = None if self.covariates is None else of_kept(self.covariates)
+        return replace(self, unit=unit, group=group, values=of_kept(self.values), covariates=covariates)
 
     def without_idle_groups(self) -> "Factor":
         used, group = np.unique(self.group, return_inverse=True)

@@ -43,6 +43,10 @@ class Family(ABC):
     core_ndims: tuple[int, ...] = ()
     has_trials = False
 
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
     def with_trials(self, values: np.ndarray, trials: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 

@@ -1,0 +1,84 @@
+"""Recognise Normal means that are the same few expressions in every row, times numbers that differ."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl_em.algebra import forms
+from ppl_em.algebra.arrays import distinct_rows
+from ppl_em.algebra.store import ONE
+from ppl_em.algebra.symbolic import Symbolic
+from ppl_em.likelihood.factor import Factor
+from ppl_em.likelihood.families.normal import Normal
+from ppl_em.likelihood.families.regression import Regression
+
+# Below this many distinct means for each sigma, an expression for each of them costs little.
+FEWEST_MEANS = 64
+MOST_COVARIATES = 100
+# A regression multiplies every pair of covariates, which does not pay if a row uses less than this share of them...
+_LEAST_DENSITY = 0.2
+# ...or if it cannot be vectorised, and each mean serves more rows than this.
+_MOST_REPEATS = 4
+
+
+class _Linear(NamedTuple):
+    """Means (groups, states) as `covariates @ coefficients.T`."""
+
+    covariates: np.ndarray
+    coefficients: Symbolic
+
+
+def as_regression(factor: Factor, units: int) -> Factor:
+    """The same density with covariates as data, if that is possible and quicker; otherwise the factor as it is."""
+    if not isinstance(factor.family, Normal) or factor.groups < FEWEST_MEANS:
+        return factor
+    mu, sigma = factor.arguments
+    first, group = distinct_rows(sigma.nodes)
+    is_vectorised = len(first) == 1 and factor.rows_each(units) == 1
+    pays = factor.groups >= FEWEST_MEANS * len(first) and (
+        is_vectorised or len(factor.unit) <= _MOST_REPEATS * factor.groups
+    )
+    # A few rows are enough to show that most other means are not linear.
+    if not pays or _linear(mu[:: 1 + factor.groups // 200], probing=True) is None or (linear := _linear(mu)) is None:
+        return factor
+    coefficients = linear.coefficients.rearranged(np.broadcast_to, (len(first), *linear.coefficients.shape))
+    return replace(
+        factor,
+        family=Regression(factor.family),
+        arguments=(coefficients, sigma[first]),
+        group=group[factor.group] if len(first) > 1 else np.broadcast_to(np.int32(0), factor.group.shape),
+        covariates=linear.covariates[factor.group],
+    )
+
+
+def _linear(mu: Symbolic, probing: bool = False) -> _Linear | None:
+    groups, states = mu.shape
+    columns, entries, widest = {np.ones(groups).tobytes(): 0}, [], 0
+    for state in range(states):
+        form = forms.affine(mu[:, state])
+        first, slot = distinct_rows(form.leaf.nodes)
+        if len(first) > MOST_COVARIATES or len(form.row) < _LEAST_DENSITY * len(first) * groups * (not probing):
+            return None
+        table = np.zeros((len(first) + 1, groups))
+        table[slot, form.row], table[-1] = form.weight, form.offset
+        widest = max(widest, np.bincount(form.row[form.position >= 0]).max(initial=0))
+        for leaf, column in zip([*form.leaf.nodes[first], ONE], table, strict=True):
+            is_level = (column == column[0]).all()
+            place = 0 if is_level else columns.setdefault(column.tobytes(), len(columns))
+            entries.append((state, place, leaf, column[0] if is_level else 1.0))
+        if len(columns) > MOST_COVARIATES or not np.isfinite(table).all():
+            return None
+    # A mean of one parameter is updated within that parameter's bounds, which coupled ones cannot be.
+    return _centred(mu, np.array(list(map(np.frombuffer, columns))), entries) if widest > 1 or probing else None
+
+
+def _centred(mu: Symbolic, columns: np.ndarray, entries: list[tuple[int, int, int, float]]) -> _Linear:
+    """Products of covariates far from zero would cancel. The leading rows are those that Dask's partitions share."""
+    graph, centre = mu.graph, np.append(0.0, np.median(columns[1:, :FEWEST_MEANS], axis=1))
+    state, place, leaf, weight = map(np.array, zip(*entries, strict=True))
+    leaves, which = np.unique(leaf, return_inverse=True)
+    weights = np.zeros((mu.shape[1], len(columns), len(leaves)))
+    np.add.at(weights, (state, place, which), weight)
+    weights[:, 0] += centre @ weights
+    return _Linear(columns.T - centre, graph.dot(weights, Symbolic(graph, leaves.astype(np.int32))))
