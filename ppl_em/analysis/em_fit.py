@@ -1,7 +1,7 @@
 """The result of EM. Whatever needs more passes over the data is computed when first asked for."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any
@@ -337,6 +337,7 @@ class EMFit:
         method: str = "wald",
         prob: float = 0.95,
         *,
+        var_names: str | Sequence[str] | None = None,
         kind: str | None = None,
         replicates: int = 500,
         starts: int = 1,
@@ -351,6 +352,8 @@ class EMFit:
             "wald" stays inside the support, and is NaN where the standard error is. "profile" also serves estimates
             on a boundary. "bootstrap" gives percentiles, and counts its `failed` and `ambiguous` replicates in the
             attributes.
+        var_names
+            The parameters and derived quantities that are wanted; all by default. Profiles take time for each.
         kind, replicates, starts, jobs, seed
             For the bootstrap: "case" or "parametric" (by default "case", if the data are independent units), the
             number of replicates, the starts for each (the estimate, then random ones), and the number of processes,
@@ -365,13 +368,14 @@ class EMFit:
                 '`method` must be "wald", "profile" or "bootstrap", `kind` "case" or "parametric", '
                 "and `prob` between 0 and 1."
             )
+        names = intervals.wanted_names(var_names, list(self.reading.quantities.summarised.shapes))
         if not self.converged:
             raise ModelError(f"There are no intervals, because EM did not converge: {self.status}.")
         with computing():
             if method == "bootstrap":
                 self._check_in_memory("The bootstrap")
-                return intervals.bootstrap(self, prob, kind, replicates, starts, jobs, seed)
-            return (intervals.wald if method == "wald" else intervals.profile)(self, prob)
+                return intervals.bootstrap(self, prob, kind, replicates, starts, jobs, seed)[names]
+            return (intervals.wald(self, prob) if method == "wald" else intervals.profile(self, prob, names))[names]
 
     def explain(self) -> str:
         """What was derived: each latent and its unit, each parameter's update, and the label symmetries."""

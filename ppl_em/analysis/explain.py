@@ -7,7 +7,6 @@ import numpy as np
 
 from ppl_em.em.m_step import MStep
 from ppl_em.findings import listed
-from ppl_em.likelihood.families.given import Given
 from ppl_em.likelihood.latents.chain import Chain
 from ppl_em.likelihood.latents.part import Latent, Part
 from ppl_em.likelihood.latents.split import Split
@@ -83,5 +82,4 @@ def _observations(part: Part) -> list[str]:
         for factor in part.factors
         if factor.observed and not np.all([a.constant.all() for a in factor.arguments])
     ]
-    families = ("PyMC's own log density" if type(f.family) is Given else f.family.name for f in factors)
-    return list(dict.fromkeys(f"{factor.name}: {family}" for factor, family in zip(factors, families, strict=True)))
+    return list(dict.fromkeys(f"{factor.name}: {factor.family.name}" for factor in factors))

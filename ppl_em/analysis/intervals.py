@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,15 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
+from ppl_em.algebra.program import Program
 from ppl_em.analysis.datasets import labelled
 from ppl_em.errors import EstimateWarning, ModelError
+from ppl_em.findings import listed
 from ppl_em.likelihood.relabel import relabelled, switched
 from ppl_em.likelihood.symmetry import permitted
 from ppl_em.progress import tracked
 from ppl_em.uncertainty.bootstrap import FEWEST_CASES, Replicates, has_cases
+from ppl_em.uncertainty.contour import contour_end
 from ppl_em.uncertainty.profile import Profile
 
 if TYPE_CHECKING:
@@ -24,6 +28,13 @@ if TYPE_CHECKING:
 # A bootstrap warns when more than this share of its replicates failed or could be labelled either way.
 TROUBLED_FROM = 0.05
 MOST_REDRAWN = 5000
+
+
+def wanted_names(var_names: str | Sequence[str] | None, known: list[str]) -> list[str]:
+    names = known if var_names is None else [var_names] if isinstance(var_names, str) else list(var_names)
+    if not names or not set(names) <= set(known):
+        raise ValueError(f"`var_names` must be among {listed(known, 20)}, not {var_names!r}.")
+    return names
 
 
 def _dataset(fit: EMFit, bounds: np.ndarray, **attributes: Any) -> xr.Dataset:
@@ -40,19 +51,28 @@ def wald(fit: EMFit, prob: float) -> xr.Dataset:
     return _dataset(fit, wald_bounds(fit, prob), method="wald", prob=prob)
 
 
-def profile(fit: EMFit, prob: float) -> xr.Dataset:
+def profile(fit: EMFit, prob: float, names: Sequence[str]) -> xr.Dataset:
+    """Quantities that are not named are left at their estimates."""
     quantities, deviate = fit.reading.quantities.summarised, ndtri((1 + prob) / 2)
-    errors, estimates = fit.summarised(fit.errors.standard), quantities.program(fit.values)
-    scales = np.where(np.isnan(errors), fit.information.reach(quantities.program), errors)
-    bounds = np.array([estimates, estimates])
+    errors, reach = fit.summarised(fit.errors.standard), fit.information.reach(quantities.program)
+    bounds, height = np.tile(quantities.program(fit.values), (2, 1)), fit.search.best.objective
+    places = quantities.split(np.arange(len(errors)))
+    wanted = np.concatenate([np.ravel(places[name]) for name in names])
     # Elements that are one expression, as in a symmetric matrix, are profiled once.
     _, first, copies = np.unique(quantities.expressions.nodes, return_index=True, return_inverse=True)
-    varying = first[fit.information.reach(quantities.program)[first] > 0]
+    varying = np.unique(first[copies][wanted[reach[wanted] > 0]])
     for index in tracked(varying, "Profiles", len(varying)):
-        curve = Profile(
-            fit.search.engine, fit.values, fit.search.best.objective, quantities.expressions[index], scales[index]
-        )
-        bounds[:, index] = curve.bound(-deviate), curve.bound(deviate)
+        quantity, ends = quantities.expressions[index], [np.nan, np.nan]
+        if np.isfinite(errors[index]):
+            program = Program(quantity[None])
+            ends = [contour_end(fit.information, height, program, own) for own in (-deviate, deviate)]
+        if np.isnan(ends).any():
+            scale = reach[index] if np.isnan(errors[index]) else errors[index]
+            curve = Profile(fit.search.engine, fit.values, height, quantity, scale)
+            ends = [
+                curve.bound(own) if np.isnan(end) else end for own, end in zip((-deviate, deviate), ends, strict=True)
+            ]
+        bounds[:, index] = ends
     return _dataset(fit, bounds[:, first[copies]], method="profile", prob=prob)
 
 

@@ -24,6 +24,7 @@ from ppl_em.analysis.compare import Comparison
 from ppl_em.analysis.computing import computing
 from ppl_em.analysis.em_fit import EMFit
 from ppl_em.analysis.folder import whole_results
+from ppl_em.analysis.intervals import wanted_names
 from ppl_em.analysis.netcdf import as_netcdf, from_netcdf
 from ppl_em.analysis.posterior import MAPFit, Posterior
 from ppl_em.analysis.records import as_json, comparison_record
@@ -87,14 +88,16 @@ class SavedFit(EMFit):
     def converged(self) -> bool:
         return self._stored["converged"]
 
-    def intervals(self, method: str = "wald", prob: float = 0.95, **bootstrap: Any) -> xr.Dataset:
+    def intervals(
+        self, method: str = "wald", prob: float = 0.95, *, var_names: Any = None, **bootstrap: Any
+    ) -> xr.Dataset:
         """Wald's intervals, at the usual probabilities."""
         saved = self._stored["wald"]
         if not self.converged:
             return super().intervals(method, prob, **bootstrap)
         if method != "wald" or prob not in saved:
             raise NeedsModel(f"Wald's intervals were saved at {listed(list(map(str, saved)))}. Any other interval")
-        return saved[prob].copy(deep=True)
+        return saved[prob][wanted_names(var_names, list(saved[prob].data_vars))].copy(deep=True)
 
     def explain(self) -> str:
         return self._stored["explanation"]

@@ -70,7 +70,8 @@ class Watch:
             part, dimension = problem.parts[watched.part], watched.covariance.shape[-1]
             kin = [w for w in self._watched if w.part == watched.part and w.covariance.shape[-1] == dimension]
             kin.sort(key=lambda other: other is not watched)
-            counts = [part.cells(w.factor, problem.expected(part, context))[..., 0] for w in kin]
+            expected = problem.expected(part, context)
+            counts = [part.factors[w.factor].family.sizes(part.cells(w.factor, expected)) for w in kin]
             # Cells that hold the same expression share a spread, and so their points count together.
             code = distinct_rows(np.concatenate([w.covariance.nodes.reshape(-1, dimension**2) for w in kin]))[1]
             points, rows = (

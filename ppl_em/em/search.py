@@ -19,7 +19,7 @@ _FEWEST_WITH_NO_LATENT = 4
 _STARTS_PER_OPTIMUM = 30
 # Where starts take a while, a best that is reached this often ends the search sooner.
 _OFTEN = 4
-# So it does after this many starts on this many distinct units, where the lesser optima are mostly accidents of the data.
+# So it does after this many starts on this many distinct units. Few units can favour a rarely reached optimum.
 _AMPLE_STARTS, _AMPLE_UNITS = 64, 2000
 # No further starts are begun past this cost, a few seconds' work, once there are `FEWEST_STARTS`.
 _BUDGET = 3e9

@@ -18,6 +18,7 @@ from ppl_em.likelihood.families import FAMILIES
 from ppl_em.likelihood.families.base import Family, Tabulated
 from ppl_em.likelihood.families.given import Given, Offset, StateProbability
 from ppl_em.likelihood.families.multivariate_normal import MultivariateNormal
+from ppl_em.likelihood.families.pooled import pooled
 from ppl_em.reader.regressions import as_regression
 from ppl_em.reader.tracer import Tracer
 from ppl_em.reader.units import Group
@@ -128,7 +129,7 @@ def observed_factors(site: Site, group: Group, variables: Variables) -> Iterator
             mask = np.broadcast_to(np.isin(states, factor.states), (ruled_out.sum(), len(states)))
             yield forbidding(site.name, graph, unit[ruled_out], mask)
         for piece in _present_pieces(factor, present & allowed, missing) if (present & allowed).any() else ():
-            yield as_regression(piece, group.units)
+            yield pooled(as_regression(piece, group.units), group.units)
             constant = piece.family.constant(piece.values) if len(piece.states) < len(states) else 0.0
             if isinstance(constant, np.ndarray):
                 one = (graph.lift(np.ones((1, len(piece.states)))),)

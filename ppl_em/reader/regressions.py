@@ -16,8 +16,8 @@ from ppl_em.likelihood.families.regression import Regression
 # Below this many distinct means for each sigma, an expression for each of them costs little.
 FEWEST_MEANS = 64
 MOST_COVARIATES = 100
-# A regression multiplies every pair of covariates, which does not pay if a row uses less than this share of them...
-_LEAST_DENSITY = 0.2
+# A regression multiplies every pair of covariates, which does not pay if a mean uses a small share of many...
+_FEW_COVARIATES, _LEAST_DENSITY = 12, 0.2
 # ...or if it cannot be vectorised, and each mean serves more rows than this.
 _MOST_REPEATS = 4
 
@@ -40,7 +40,7 @@ def as_regression(factor: Factor, units: int) -> Factor:
         is_vectorised or len(factor.unit) <= _MOST_REPEATS * factor.groups
     )
     # A few rows are enough to show that most other means are not linear.
-    if not pays or _linear(mu[:: 1 + factor.groups // 200], probing=True) is None or (linear := _linear(mu)) is None:
+    if not pays or _linear(mu[:: 1 + factor.groups // 200]) is None or (linear := _linear(mu)) is None:
         return factor
     coefficients = linear.coefficients.rearranged(np.broadcast_to, (len(first), *linear.coefficients.shape))
     return replace(
@@ -52,25 +52,28 @@ def as_regression(factor: Factor, units: int) -> Factor:
     )
 
 
-def _linear(mu: Symbolic, probing: bool = False) -> _Linear | None:
+def _linear(mu: Symbolic) -> _Linear | None:
     groups, states = mu.shape
-    columns, entries, widest = {np.ones(groups).tobytes(): 0}, [], 0
+    columns, entries, widest, terms = {np.ones(groups).tobytes(): 0}, [], 0, 0
     for state in range(states):
         form = forms.affine(mu[:, state])
         first, slot = distinct_rows(form.leaf.nodes)
-        if len(first) > MOST_COVARIATES or len(form.row) < _LEAST_DENSITY * len(first) * groups * (not probing):
+        if len(first) > MOST_COVARIATES:
             return None
         table = np.zeros((len(first) + 1, groups))
         table[slot, form.row], table[-1] = form.weight, form.offset
-        widest = max(widest, np.bincount(form.row[form.position >= 0]).max(initial=0))
+        terms += len(form.row)
+        widest = int(np.bincount(form.row[form.position >= 0]).max(initial=widest))
         for leaf, column in zip([*form.leaf.nodes[first], ONE], table, strict=True):
             is_level = (column == column[0]).all()
             place = 0 if is_level else columns.setdefault(column.tobytes(), len(columns))
             entries.append((state, place, leaf, column[0] if is_level else 1.0))
         if len(columns) > MOST_COVARIATES or not np.isfinite(table).all():
             return None
+    if len(columns) > max(_FEW_COVARIATES, terms / mu.size / _LEAST_DENSITY):
+        return None
     # A mean of one parameter is updated within that parameter's bounds, which coupled ones cannot be.
-    return _centred(mu, np.array(list(map(np.frombuffer, columns))), entries) if widest > 1 or probing else None
+    return _centred(mu, np.array(list(map(np.frombuffer, columns))), entries) if widest > 1 else None
 
 
 def _centred(mu: Symbolic, columns: np.ndarray, entries: list[tuple[int, int, int, float]]) -> _Linear:

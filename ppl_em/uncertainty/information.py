@@ -129,6 +129,26 @@ class Information:
         """Whether the optimum is interior and clearly curved in every direction, which proves it identified."""
         return self._basis.shape[1] == len(self._free) and bool(self._spectrum[0].min(initial=1) > 1e-4)
 
+    @cached_property
+    def root(self) -> np.ndarray | None:
+        """Moves of the coordinates, each of which costs a half, that span all but those on a bound.
+
+        None if there is a flat direction, a corner or a slack that is used up.
+        """
+        eigenvalues, vectors, flat = self._spectrum
+        if flat.any() or self._matrices[2].any() or len(self._active_slacks):
+            return None
+        root = np.zeros((len(self._x), len(eigenvalues)))
+        root[self._free] = self.scale[:, None] * vectors / np.sqrt(eigenvalues)
+        return root
+
+    @cached_property
+    def off_bounds(self) -> np.ndarray:
+        """A very small move that takes each coordinate on a bound inside it."""
+        move, gap = np.zeros(len(self._x)), self.problem.space.from_bound(self._x)[self._free]
+        move[self._free] = np.copysign(self._on_bound * _ON_BOUND * self.scale, gap)
+        return move
+
     def _reach(self, program: Program, which: np.ndarray) -> np.ndarray:
         """How far each output moves when some of the fixed coordinates move by about their scale."""
         x, rng = self._x[self._free], np.random.default_rng(0)

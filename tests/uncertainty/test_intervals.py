@@ -4,11 +4,20 @@ import pymc as pm
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
-from ppl_em.models import four_outcomes, hidden_markov, incomplete_normal, mixture, three_coins
+from ppl_em.models import (
+    censored_regression,
+    four_outcomes,
+    hidden_markov,
+    incomplete_normal,
+    mixture,
+    raters,
+    three_coins,
+)
 from scipy import optimize, stats
 from scipy.special import expit, logit
 
 import ppl_em
+from ppl_em.analysis import intervals
 
 CUTOFF = stats.chi2.ppf(0.95, 1) / 2
 
@@ -53,6 +62,37 @@ def test_a_profile_serves_a_boundary():
     fit = binomial(0, 20)
     assert fit.intervals("wald")["p"].isnull().all()
     assert_allclose(fit.intervals("profile")["p"], [0, 1 - np.exp(-CUTOFF / 20)], atol=1e-7)
+
+
+@pytest.mark.parametrize("module", [mixture, hidden_markov, raters, censored_regression])
+def test_the_contour_and_the_pulled_climbs_find_the_same_ends(module, monkeypatch):
+    fit, found, contour_end = ppl_em.fit_em(module.model(module.example())), [], intervals.contour_end
+    monkeypatch.setattr(intervals, "contour_end", lambda *given: found.append(contour_end(*given)) or found[-1])
+    quick = fit.intervals("profile")
+    monkeypatch.setattr(intervals, "contour_end", lambda *given: np.nan)
+    xr.testing.assert_allclose(quick, fit.intervals("profile"), rtol=1e-7, atol=1e-8)
+    assert np.isfinite(found).mean() > 0.5
+
+
+def test_a_profile_lets_another_parameter_leave_its_bound():
+    with pm.Model() as model:
+        level, rise = pm.Flat("level"), pm.HalfFlat("rise")
+        pm.Normal("before", level, 1, observed=0.1)
+        pm.Normal("after", level + rise, 1, observed=-0.1)
+    fit = ppl_em.fit_em(model)
+    assert fit.estimates["rise"] < 1e-9
+    # Far enough down, the rise explains the second value exactly. Upwards it stays at zero.
+    exact = [0.1 - np.sqrt(2 * CUTOFF + 0.02), np.sqrt(CUTOFF)]
+    assert_allclose(fit.intervals("profile")["level"], exact, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("method", ["wald", "profile", "bootstrap"])
+def test_intervals_for_some_variables(method):
+    fit = two_groups(50)
+    every = fit.intervals(method, replicates=20)
+    xr.testing.assert_identical(fit.intervals(method, var_names="sigma", replicates=20), every[["sigma"]])
+    with pytest.raises(ValueError, match=r"must be among .*sigma"):
+        fit.intervals(method, var_names=["sigma", "tau"])
 
 
 def test_a_profile_maximises_over_the_other_parameters():

@@ -45,6 +45,7 @@ class Family(ABC):
 
     @property
     def name(self) -> str:
+        """As `explain` gives it."""
         return type(self).__name__
 
     def with_trials(self, values: np.ndarray, trials: np.ndarray) -> np.ndarray:
@@ -73,6 +74,10 @@ class Family(ABC):
     def spread(self, values: np.ndarray, *arguments: Symbolic) -> Spread | None:
         """For a density that can collapse onto a point, what then goes to zero."""
         return None
+
+    def sizes(self, expected: np.ndarray) -> np.ndarray:
+        """The expected number of rows behind each covariance of `spread`, from the expected statistics."""
+        return expected[..., 0]
 
 
 class Tabulated(Family):

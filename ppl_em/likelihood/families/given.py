@@ -12,6 +12,10 @@ class Given(Family):
 
     support = "values to which it gives a positive density"
 
+    @property
+    def name(self) -> str:
+        return "PyMC's own log density"
+
     def statistics(self, values: np.ndarray) -> list[Statistic]:
         return [(0, 1.0)]
 
