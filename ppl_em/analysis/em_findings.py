@@ -58,8 +58,9 @@ def _convergence(fit: EMFit) -> Iterator[Finding]:
             "very many parameters. Use the posterior"
         ),
     }
-    if best.status in causes:
-        yield Finding("not_converged", f"EM did not converge: {causes[best.status]}. Do not use these estimates.")
+    status = Status.STALLED if best.status == Status.CONVERGED and fit.information.is_on_slope else best.status
+    if status in causes:
+        yield Finding("not_converged", f"EM did not converge: {causes[status]}. Do not use these estimates.")
     elif fit.information.is_saddle:
         yield Finding(
             "not_converged", "EM stopped on a saddle, not a maximum. Try more starts, and do not use these estimates."

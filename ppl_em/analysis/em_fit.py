@@ -89,11 +89,13 @@ class EMFit:
     def status(self) -> str:
         """A large model's curvature is looked at once its errors are asked for."""
         looked_at = self.search.best.status == Status.CONVERGED and (self.is_small or "information" in vars(self))
-        return "stopped on a saddle" if looked_at and self._is_saddle else str(self.search.best.status)
+        return self._status_seen if looked_at else str(self.search.best.status)
 
     @_lazy
-    def _is_saddle(self) -> bool:
-        return self.information.is_saddle
+    def _status_seen(self) -> str:
+        if self.information.is_saddle:
+            return "stopped on a saddle"
+        return str(Status.STALLED if self.information.is_on_slope else Status.CONVERGED)
 
     @property
     def converged(self) -> bool:

@@ -21,6 +21,8 @@ _FLAT = 1e-6
 # ...or if differences cannot tell its scaled information from zero.
 _NOISE = 1e-9
 _SADDLE = -1e-4
+# At an optimum, no direction gains more than this for a complete-data standard error.
+_LEVEL = 0.1
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,15 @@ class Information:
     def is_saddle(self) -> bool:
         return bool(self._spectrum[0].min(initial=0) < _SADDLE) and not (
             len(self._active_slacks) or self._matrices[2].any()
+        )
+
+    @property
+    def is_on_slope(self) -> bool:
+        """EM stops where its M step does, and this looks at the gradient alone."""
+        if not self.problem.smooth or len(self._active_slacks) or self._matrices[2].any():
+            return False
+        return bool(
+            np.abs(self._complete_gradient(self._x[self._free]) * self.scale @ self._basis).max(initial=0) > _LEVEL
         )
 
     @property

@@ -97,20 +97,34 @@ def test_the_fit_and_its_predictions_are_those_in_memory(client, module, table, 
     pd.testing.assert_frame_equal(lazy.compute().sort_index(), ppl_em.predict(alone), check_dtype=False, atol=1e-7)
 
 
-def test_losing_a_worker_changes_nothing(client, monkeypatch):
-    frame, ask, asked = dd.from_pandas(regression_mixture.example(), npartitions=4), Partitions.ask, []
-    calm = ppl_em.fit_em(regression_mixture.model, data=frame, starts=4)
+@pytest.mark.parametrize("sampled", [30, 150])
+def test_a_regression_adds_up_whether_or_not_the_sample_is_read_as_one(client, monkeypatch, sampled):
+    monkeypatch.setattr("ppl_em.analysis.partitioned.frames._SAMPLED_ROWS", sampled)
+    shared, _ = assert_same_fit(regression_mixture.model, regression_mixture.example().sort_values("x"))
+    assert (shared.problem.parts[0].factors[-1].covariates is None) == (sampled == 30)
+
+
+@pytest.mark.parametrize(
+    ("module", "table", "options", "during"),
+    [
+        (regression_mixture, regression_mixture.example, {}, "expect"),
+        (latent_class, survey, {"covariates": ["x", "region"]}, "sums"),
+    ],
+)
+def test_losing_a_worker_changes_nothing(client, monkeypatch, module, table, options, during):
+    frame, ask, asked = dd.from_pandas(table(), npartitions=4), Partitions.ask, []
+    calm = ppl_em.fit_em(module.model, data=frame, options=options, starts=4)
 
     def ask_and_kill(self, method, *arguments):
         asked.append(method)
-        if method == "sums" and asked.count("sums") == 4:
+        if method == during and asked.count(during) == 4:
             holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
             os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
         return ask(self, method, *arguments)
 
     monkeypatch.setattr(Partitions, "ask", ask_and_kill)
-    troubled = ppl_em.fit_em(regression_mixture.model, data=frame, starts=4)
-    assert asked.count("sums") > 4 and troubled.passes == calm.passes
+    troubled = ppl_em.fit_em(module.model, data=frame, options=options, starts=4)
+    assert asked.count(during) > 4 and troubled.passes == calm.passes
     assert_allclose(troubled.values, calm.values, rtol=1e-12)
 
 

@@ -15,6 +15,7 @@ from scipy.special import expit, logsumexp
 
 import ppl_em
 from ppl_em.em.climb import Climb, Status
+from ppl_em.em.closed_forms import Rates
 from ppl_em.em.search import engine_for
 from ppl_em.reader.reading import read
 
@@ -289,6 +290,16 @@ def test_default_starts_are_distinct_and_inside_the_support():
     starts = np.array([end.path[0] for end in fit.search.ends])
     assert len(np.unique(starts, axis=0)) == len(starts) and ((starts > 0) & (starts < 1)).all()
     assert_allclose([fit.estimates["q"], fit.estimates["p"]], [0.2, 0.7], atol=0.05)
+
+
+def test_a_faulty_m_step_cannot_pass_for_convergence(monkeypatch):
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=np.arange(50))
+    monkeypatch.setattr(Rates, "update", lambda self, values, sums: values.fill(20.0))
+    with pytest.warns(ppl_em.EstimateWarning):
+        fit = ppl_em.fit_em(model)
+    assert not fit.converged
+    assert "not_converged" in kinds(fit)
 
 
 def test_a_symmetric_start_does_not_end_on_the_saddle():

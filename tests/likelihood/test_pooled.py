@@ -1,5 +1,6 @@
 """The rows of a change point are added up in advance."""
 
+import idioms
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -7,7 +8,7 @@ import pytest
 from idioms import masked, means, scale
 from numpy.testing import assert_allclose
 from oracle import derived_loglik, flat, random_parameters
-from scipy import stats
+from scipy import optimize, stats
 from scipy.special import logsumexp
 
 import ppl_em
@@ -92,6 +93,19 @@ def test_the_likelihood_is_the_sum_over_every_point_of_change():
     late = (np.arange(N) >= np.arange(10, N - 9)[:, None]).astype(int)
     exact = logsumexp(stats.norm.logpdf(y, at["mu"][late], at["sigma"][late]).sum(axis=1), b=1 / len(late))
     assert derived_loglik(model, at) == pytest.approx(exact, abs=1e-9)
+
+
+def test_a_long_series_reaches_the_maximum_of_the_cumulative_sums():
+    model, _ = idioms.built("change_point", 1500)
+    y = model.rvs_to_values[model["y"]].data
+
+    def loss(logs):
+        early, late = (stats.poisson.logpmf(y, rate).cumsum() for rate in np.exp(logs))
+        return -logsumexp(early + late[-1] - late, b=1 / len(y))
+
+    fit, exact = ppl_em.fit_em(model), optimize.minimize(loss, [1, -1], method="Nelder-Mead", tol=1e-10)
+    assert fit.loglik == pytest.approx(-exact.fun, abs=1e-7)
+    assert_allclose(fit.table["em"], np.exp(exact.x), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("alike", "is_spike"), [(3, True), (12, False)])

@@ -7,6 +7,8 @@ import pytest
 from idioms import chain, choice, groups, masked, runs, scale
 from numpy.testing import assert_allclose
 from oracle import derived_loglik, marginal_loglik, random_parameters
+from ppl_em.models import regression_mixture
+from scipy import stats
 
 import ppl_em
 from ppl_em.likelihood.families.regression import Regression
@@ -124,6 +126,15 @@ def test_one_line_is_least_squares_even_far_from_zero_or_with_little_noise(offse
     assert fit.converged
     assert_allclose(fit.estimates["slope"], exact[1:], rtol=0, atol=1e-4 * noise)
     assert float(fit.estimates["sigma"]) == pytest.approx(np.sqrt(squares / N), rel=1e-6)
+
+
+def test_a_fit_to_few_rows_predicts_many():
+    table = regression_mixture.example()
+    fit = ppl_em.fit_em(regression_mixture.model, data=table[:40])
+    weight, coef, sigma = (fit.estimates[name].values for name in ("weight", "coef", "sigma"))
+    joint = weight * stats.norm.pdf(table[["y"]], coef[:, 0] + table[["x"]].values * coef[:, 1], sigma)
+    assert not is_regression(fit)
+    assert_allclose(ppl_em.predict(fit, table)["log_density"], np.log(joint.sum(axis=1)))
 
 
 def test_a_curve_is_not_taken_for_a_line():

@@ -18,9 +18,10 @@ from ppl_em.likelihood import evidence
 from ppl_em.likelihood.design import Place, pack
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.families.gaussian import Gaussian
+from ppl_em.likelihood.families.pooled import Pooled
 from ppl_em.likelihood.terms import Term
 
-_POOLED_FROM = 1000
+_MERGED_FROM = 1000
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,9 @@ class Part(ABC):
         terms = []
         for index, (factor, arguments) in enumerate(zip(self.factors, self._arguments, strict=True)):
             expected = Symbolic(self._expected.graph, self.cells(index, self._expected.nodes))
-            terms += factor.family.terms(*_pooled(expected, arguments))
+            # A pooled family weighs each state in its own way, so its cells cannot be added up.
+            is_pooled = isinstance(factor.family, Pooled)
+            terms += factor.family.terms(*([expected, *arguments] if is_pooled else _merged(expected, arguments)))
         return terms
 
     def constants(self, units: np.ndarray | None = None) -> np.ndarray:
@@ -239,12 +242,12 @@ class Part(ABC):
         """A smaller part with about `size` units, to screen starts on."""
 
 
-def _pooled(expected: Symbolic, arguments: Sequence[Symbolic]) -> list[Symbolic]:
-    """Add up the statistics of cells with the same arguments, where few are distinct, as with a change point."""
+def _merged(expected: Symbolic, arguments: Sequence[Symbolic]) -> list[Symbolic]:
+    """Add up the statistics of cells with the same arguments, where few are distinct, as with units' change points."""
     cells = expected.shape[0] * expected.shape[1]
-    if cells > _POOLED_FROM and all(argument.size <= 4 * cells for argument in arguments):
+    if cells > _MERGED_FROM and all(argument.size <= 4 * cells for argument in arguments):
         first, code = distinct_rows(np.hstack([argument.nodes.reshape(cells, -1) for argument in arguments]))
-        if len(first) <= _POOLED_FROM // 10:
+        if len(first) <= _MERGED_FROM // 10:
             sums = [expected.reshape(cells, -1)[code == kind].mT.sum() for kind in range(len(first))]
             kept = (argument.reshape(cells, 1, *argument.shape[2:])[first] for argument in arguments)
             return [expected.graph.stack(sums, axis=0)[:, None], *kept]
