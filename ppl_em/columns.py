@@ -206,17 +206,21 @@ def levels(
     """
     cells = data[find(data, name)]
     refuse(cells, cells.isna().to_numpy() & (not missing or cells.isna().all()), "a value")
-    text = _spellings(cells)
-    keys = text.str.casefold()
-    labels = _labels(cells, text)
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu":
+        # Whole numbers have one spelling, and identifiers can be too many to treat as text.
+        codes, distinct = pd.factorize(cells, sort=True)
+        labels = list(map(str, distinct))
+    else:
+        text = _spellings(cells)
+        by_key = _labels(cells, text)
+        codes, labels = by_key.index.get_indexer(text.str.casefold()), list(by_key)
     if len(labels) > most:
         raise DataError(
             f"The column `{name}` has {len(labels)} distinct values, and the limit for a category is {most}."
         )
     if len(labels) < least:
-        raise DataError(f"The column `{name}` holds only {labels.iloc[0]!r}, which tells no rows apart. Leave it out.")
-    codes = labels.index.get_indexer(keys)
-    return np.ma.masked_less(codes, 0) if (codes < 0).any() else codes, list(labels)
+        raise DataError(f"The column `{name}` holds only {labels[0]!r}, which tells no rows apart. Leave it out.")
+    return np.ma.masked_less(codes, 0) if (codes < 0).any() else codes, labels
 
 
 def with_covariates(data: pd.DataFrame, covariates: Sequence[str] | None) -> pd.DataFrame:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
 from ppl_em.bayes.density import Density
 from ppl_em.bayes.fused_model import WithGradient
+from ppl_em.bayes.whitening import Whitening
 from ppl_em.em.climb import Climb
 from ppl_em.em.curvature import inverse_root, probe
 from ppl_em.em.search import engine_for
@@ -29,12 +31,16 @@ class Mode:
     root: np.ndarray
     mass: float
 
+    @cached_property
+    def whitening(self) -> Whitening:
+        return Whitening(self.root)
+
     def whitened(self, density: Density) -> WithGradient:
         """The density as a function of `normal`."""
 
         def at(normal: np.ndarray) -> tuple[float, np.ndarray]:
-            height, gradient = density(self.position + self.root @ normal)
-            return height, gradient @ self.root
+            height, gradient = density(self.position + self.whitening.moves(normal))
+            return height, self.whitening.pullback(gradient)
 
         return at
 
@@ -43,7 +49,7 @@ def find_modes(reading: Reading, density: Density, optima: Sequence[np.ndarray],
     """The modes that matter, heaviest first, climbing from EM's optima. The Jacobian keeps them off the bounds."""
     posterior, space = reading.posterior, reading.space
     assert posterior.prior is not None
-    engine = engine_for(posterior.with_prior(posterior.prior.times(reading.unconstrained.log_jacobian)))
+    engine = engine_for(posterior.with_prior(posterior.prior.times(*reading.unconstrained.log_jacobian)))
     climbs = []
     for values in optima:
         bounded = np.isfinite(space.lower) & (

@@ -75,7 +75,8 @@ def run_chains(
     if trace["posterior"].sizes["draw"] < draws * effort.thin or np.isnan(trace["posterior"]["point"]).any():
         # nutpie answers Ctrl-C by returning the draws that it has so far.
         raise KeyboardInterrupt
-    positions = mode.position + trace["posterior"]["point"].values[:, effort.thin - 1 :: effort.thin] @ mode.root.T
+    points = trace["posterior"]["point"].values[:, effort.thin - 1 :: effort.thin].reshape(-1, size)
+    positions = mode.position + mode.whitening.moves(points)
     runs = {name: trace["sample_stats"][own].values.reshape(chains, draws, -1) for own, name in _STATISTICS.items()}
     statistics = {name: run[..., -1] for name, run in runs.items()} | {"diverging": runs["diverging"].any(axis=-1)}
-    return Chains(density.values(positions.reshape(-1, size)).reshape(chains, draws, -1), statistics)
+    return Chains(density.values(positions).reshape(chains, draws, -1), statistics)

@@ -87,7 +87,9 @@ def starts_for(engine: Engine, centre: Callable[[], np.ndarray], rng: np.random.
 
 def _grows_with_data(problem: Problem) -> bool:
     """Whether a sample could miss all the units that inform some parameter."""
-    has_rare = any(len(part.design.sparse) or len(part.design.sparse_normals) for part in problem.parts)
+    has_rare = any(
+        len(own) for p in problem.parts for own in (p.design.sparse, p.design.sparse_normals, p.design.pieces)
+    )
     return has_rare and problem.space.n_free > _SAMPLE / 4
 
 

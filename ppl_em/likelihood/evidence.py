@@ -6,12 +6,11 @@ Blocks are (states, units), so that every inner loop runs over units and vectori
 
 import numpy as np
 
-from ppl_em.algebra.series import less
-from ppl_em.compiled import inline_kernel, inner_kernel, inner_vector_kernel, kernel
+from ppl_em.compiled import inner_kernel, inner_vector_kernel, kernel
 from ppl_em.likelihood.design import Design
 from ppl_em.likelihood.lines import BLOCK, empty_lines
-from ppl_em.likelihood.residuals import visit_lines, visit_row
-from ppl_em.likelihood.tiles import visit_products
+from ppl_em.likelihood.normals import normal_evidence, normal_statistics, visit_point
+from ppl_em.likelihood.residuals import visit_row
 
 # Stands for a log density of minus infinity, so that a statistic of zero cancels it.
 IMPOSSIBLE = -1e200
@@ -33,17 +32,10 @@ def fill_evidence(
             level += eta[normal[1]]
         for i in range(size):
             out[i] = level
-        for dimension, column, anchor, line, is_regression in design.dense_normals:
-            if is_regression:
-                slopes = anchors[state, anchor : anchor + dimension - 1]
-                visit_lines(design.dense_points[line:], begin, slopes, out, eta[column:], np.bool_(False))
-            elif dimension == 1:
-                points, centre, bend = design.dense_points[line, begin:], anchors[state, anchor], eta[column + 2]
-                for i in range(size):
-                    out[i] += bend * less(points[i], centre) ** 2
-            else:
-                lines, mean = design.dense_points[line:], anchors[state, anchor : anchor + dimension]
-                visit_products(lines, begin, mean, out, eta[column + 1 + dimension :], ())
+        for normal in design.dense_normals:
+            normal_evidence(normal, design.dense_points, begin, eta, anchors[state], out)
+    if len(design.pieces):
+        _visit_pieces(design, natural, anchors, begin, size, block, np.bool_(False))
     _visit_dense(design, natural, begin, size, block, np.bool_(False))
     _visit_sparse(design, natural, anchors, begin, size, block, np.bool_(False))
 
@@ -60,30 +52,36 @@ def add_expected(
             total += weights[i]
         for j in range(len(design.shared)):
             out[design.shared_columns[j]] += design.shared[j] * total
-        for dimension, column, anchor, line, is_regression in design.dense_normals:
-            if is_regression:
-                slopes = anchors[state, anchor : anchor + dimension - 1]
-                visit_lines(design.dense_points[line:], begin, slopes, weights, out[column:], np.bool_(True))
-                continue
-            out[column] += total
-            if dimension == 1:
-                points, centre, first, second = design.dense_points[line, begin:], anchors[state, anchor], 0.0, 0.0
-                for i in range(size):
-                    residual = less(points[i], centre)
-                    first += weights[i] * residual
-                    second += weights[i] * residual * residual
-                out[column + 1] += first
-                out[column + 2] += second
-                continue
-            lines, mean = design.dense_points[line:], anchors[state, anchor : anchor + dimension]
-            for j in range(dimension):
-                points, centre, first = lines[j, begin:], mean[j], 0.0
-                for i in range(size):
-                    first += weights[i] * less(points[i], centre)
-                out[column + 1 + j] += first
-            visit_products(lines, begin, mean, weights, out[column + 1 + dimension :], (0,))
+        for normal in design.dense_normals:
+            normal_statistics(normal, design.dense_points, begin, out, anchors[state], weights, total)
+    if len(design.pieces):
+        _visit_pieces(design, expected, anchors, begin, size, block, np.bool_(True))
     _visit_dense(design, expected, begin, size, block, np.bool_(True))
     _visit_sparse(design, expected, anchors, begin, size, block, np.bool_(True))
+
+
+@inner_vector_kernel
+def _visit_pieces(
+    design: Design, table: np.ndarray, anchors: np.ndarray, begin: int, size: int, block: np.ndarray, collect: bool
+) -> None:
+    """As `_visit_dense`, for the parts of the pieces that lie among these units."""
+    runs, end = design.piece_runs, begin + size
+    for index in range(runs[begin // BLOCK], runs[(end - 1) // BLOCK + 1]):
+        piece = design.pieces[index]
+        first, last = max(piece[5], begin), min(piece[6], end)
+        at = piece[7] + first - piece[5]
+        for state in range(len(block) if first < last else 0):
+            own, row = block[state, first - begin : last - begin], table[state]
+            if collect:
+                total = 0.0
+                for i in range(len(own)):
+                    total += own[i]
+                normal_statistics(piece, design.piece_points, at, row, anchors[state], own, total)
+            else:
+                height = row[piece[1]]
+                for i in range(len(own)):
+                    own[i] += height
+                normal_evidence(piece, design.piece_points, at, row, anchors[state], own)
 
 
 @inner_vector_kernel
@@ -139,33 +137,11 @@ def _visit_sparse(
                 row, mean, point = table[state, column:], anchors[state, anchor:], points[at:]
                 # Told that there is one dimension, the compiler leaves out the loops.
                 if dimension == 1:
-                    block[state, i] = _visit_point(row, mean, point, np.int64(1), block[state, i], collect)
+                    block[state, i] = visit_point(row, mean, point, np.int64(1), block[state, i], collect)
                 elif normals[entry, 4]:
                     block[state, i] = visit_row(row, mean, point, dimension - 1, block[state, i], collect)
                 else:
-                    block[state, i] = _visit_point(row, mean, point, dimension, block[state, i], collect)
-
-
-@inline_kernel
-def _visit_point(
-    row: np.ndarray, mean: np.ndarray, point: np.ndarray, dimension: int, own: float, collect: bool
-) -> float:
-    """`own` is the unit's weight if collecting, and otherwise its evidence so far. It is returned up to date."""
-    square, evidence = 1 + dimension, own + row[0]
-    for j in range(dimension):
-        residual = point[j] - mean[j]
-        for m in range(j + 1):
-            product = residual * (point[m] - mean[m])
-            if collect:
-                row[square + m] += own * product
-            else:
-                evidence += row[square + m] * product
-        square += j + 1
-        if collect:
-            row[1 + j] += own * residual
-    if collect:
-        row[0] += own
-    return own if collect else evidence
+                    block[state, i] = visit_point(row, mean, point, dimension, block[state, i], collect)
 
 
 @kernel

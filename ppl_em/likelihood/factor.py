@@ -2,12 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl_em.algebra.arrays import compact
 from ppl_em.algebra.symbolic import Symbolic
 from ppl_em.likelihood.families.base import Family
+
+
+class Place(NamedTuple):
+    """Where a factor's natural parameters and anchors begin, and how many natural parameters a group has."""
+
+    column: int
+    anchor: int
+    width: int
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from ppl_em.algebra.arrays import packed
 from ppl_em.algebra.series import EXP_RANGE, exp_in_range
 from ppl_em.compiled import inner_vector_kernel, kernel
 
 BLOCK = 512
+_COPIED = 4096
 
 
 @kernel
@@ -15,6 +17,33 @@ def empty_lines(count: int, length: int) -> np.ndarray:
     room = np.empty(count * length + 8)
     first = np.int64(8 - room.ctypes.data % 64 // 8)
     return room[first : first + count * length].reshape(count, length)
+
+
+def stacked_lines(blocks: list[np.ndarray], units: int, spare: int = 0) -> np.ndarray:
+    """Blocks of lines as one, with some `spare` lines of zeros."""
+    # A lone block is not copied, which matters for a very long series.
+    if len(blocks) == 1 and not spare:
+        return packed(blocks[0], float)
+    stacked, line = empty_lines(sum(map(len, blocks)) + spare, units), 0
+    for block in blocks:
+        _copy(block, stacked[line : line + len(block)], units)
+        line += len(block)
+    stacked[line:] = 0
+    return stacked
+
+
+def _copy(block: np.ndarray, room: np.ndarray, units: int) -> None:
+    # In pieces that stay in the cache, since points arrive with their dimensions side by side.
+    for begin in range(0, units, _COPIED):
+        room[:, begin : min(begin + _COPIED, units)] = block[:, begin : min(begin + _COPIED, units)]
+
+
+def runs_by_unit(unit: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:
+    """The order that sorts entries by unit, and where each unit's run begins. Both are empty with no entries."""
+    if not len(unit):
+        return np.zeros(0, np.int64), np.zeros(0, np.int32)
+    order = np.argsort(unit, kind="stable")
+    return order, np.repeat(np.arange(len(unit) + 1, dtype=np.int32), np.diff(unit[order], prepend=-1, append=units))
 
 
 @inner_vector_kernel

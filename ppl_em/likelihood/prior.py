@@ -21,20 +21,21 @@ class Prior:
     def log_density(self) -> Program:
         return Program(self.expression[None])
 
-    def times(self, log_factor: Symbolic) -> "Prior":
-        return Prior(self.expression + log_factor, (*self.terms, Numerical(log_factor)))
+    def times(self, log_factor: Symbolic, terms: tuple[Term, ...] | None = None) -> "Prior":
+        return Prior(self.expression + log_factor, self.terms + ((Numerical(log_factor),) if terms is None else terms))
 
 
 @dataclass(frozen=True)
 class Unconstrained:
     """PyMC's own coordinates, in which NUTS moves.
 
-    `backward` gives the values and then the log Jacobian. `log_jacobian` is the same in terms of the values.
+    `backward` gives the values and then the log Jacobian. `log_jacobian` is the same in terms of the values, with
+    its terms for the M step.
     """
 
     forward: Program
     backward: Program
-    log_jacobian: Symbolic
+    log_jacobian: tuple[Symbolic, tuple[Term, ...]]
 
 
 def _normal(x: Symbolic, mu: Symbolic, sigma: Symbolic) -> list[Term]:
@@ -53,4 +54,11 @@ CONJUGATE: dict[str, Callable[..., list[Term]]] = {
     "exponential": lambda x, scale: [Rate(x, 0 * scale, 1 / scale)],
     "invgamma": lambda x, shape, scale: [Rate(1 / x, shape + 1, scale)],
     "normal": _normal,
+}
+
+# By the class of PyMC's transform: the terms of its log Jacobian, given the parameter and ones of its shape.
+JACOBIANS: dict[str, Callable[..., list[Term]]] = {
+    "SimplexTransform": lambda x, ones: [Proportion(x, ones)],
+    "LogTransform": lambda x, ones: [Rate(x, ones, 0 * ones)],
+    "LogOddsTransform": lambda x, ones: [Proportion(x, ones), Proportion(1 - x, ones)],
 }

@@ -14,7 +14,7 @@ from ppl_em.algebra import forms
 from ppl_em.algebra.linalg import symmetric_index
 from ppl_em.algebra.program import Program
 from ppl_em.algebra.symbolic import Graph, Symbolic
-from ppl_em.likelihood.prior import CONJUGATE, Prior, Unconstrained
+from ppl_em.likelihood.prior import CONJUGATE, JACOBIANS, Prior, Unconstrained
 from ppl_em.likelihood.space import Box, Mapped, Parameter, Simplex, Space
 from ppl_em.likelihood.terms import Numerical, Term
 from ppl_em.reader.densities import open_centre, open_density
@@ -128,7 +128,7 @@ def read_prior(variables: Variables, space: Space, tracer: Tracer) -> Prior:
 
 def read_unconstrained(variables: Variables, space: Space) -> Unconstrained:
     graph, used = space.graph, 0
-    forward, values, jacobians, by_values = [], [], [], []
+    forward, values, jacobians, by_values, terms = [], [], [], [], list[Term]()
     for rv, parameter in zip(variables.parameters, space.parameters, strict=True):
         transform = _transform(variables.model, rv)
         forward.append(_through(transform.forward, rv, parameter.symbol) if transform else parameter.symbol)
@@ -138,8 +138,11 @@ def read_unconstrained(variables: Variables, space: Space) -> Unconstrained:
         values.append(value.reshape(-1)[np.unique(parameter.index, return_index=True)[1]])
         jacobians.append(_through(transform.log_jac_det, rv, free) if transform else np.zeros(0))
         by_values.append(_through(transform.log_jac_det, rv, forward[-1]) if transform else np.zeros(0))
+        known, ones = JACOBIANS.get(type(transform).__name__), graph.lift(np.ones(parameter.symbol.shape))
+        terms += known(parameter.symbol, ones) if known else [Numerical(graph.lift(by_values[-1]))]
     backward = graph.flatten([*values, graph.flatten(jacobians).sum()])
-    return Unconstrained(Program(graph.flatten(forward)), Program(backward), graph.flatten(by_values).sum())
+    log_jacobian = graph.flatten(by_values).sum(), tuple(terms)
+    return Unconstrained(Program(graph.flatten(forward)), Program(backward), log_jacobian)
 
 
 def central_values(variables: Variables, space: Space) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, gammaln, xlogy
 
 from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.algebra.program import Program
-from ppl_em.likelihood.design import distinct_units
+from ppl_em.likelihood.alike import distinct_units
 from ppl_em.likelihood.families.counts import Outcomes
 from ppl_em.likelihood.latents.choice import Choice
 from ppl_em.likelihood.latents.part import Coefficients, Part

@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.algebra.series import logarithm
 from ppl_em.algebra.symbolic import Graph
 from ppl_em.compiled import vector_kernel
 from ppl_em.errors import WeightsMismatch
-from ppl_em.likelihood.design import Design, distinct_units
+from ppl_em.likelihood.alike import by_pattern, distinct_units
+from ppl_em.likelihood.design import Design
 from ppl_em.likelihood.evidence import add_expected, fill_evidence
 from ppl_em.likelihood.factor import Factor
 from ppl_em.likelihood.latents.part import Coefficients, Latent, Part, factors_within, log_sum
@@ -20,7 +20,9 @@ from ppl_em.likelihood.threads import shared, threads_for
 
 
 class Choice(Part):
-    """Duplicate units are collapsed into weights. A model with no latent is a choice among one state."""
+    """Duplicate units are collapsed into weights, and those with the same gaps put together.
+
+    A model with no latent is a choice among one state."""
 
     def __init__(
         self,
@@ -37,6 +39,9 @@ class Choice(Part):
             first, self.kind = distinct
             factors, units = factors_within(factors, first, units), len(first)
             weights = np.bincount(self.kind, weights)
+        if (order := by_pattern(factors, units)) is not None:
+            self.kind, factors = self.for_users(np.argsort(order)), factors_within(factors, order, units)
+            weights = np.ones(units) if weights is None else np.asarray(weights)[order]
         self._load(factors, units, np.zeros(0) if weights is None else np.array(weights, float))
 
     def sweep(self, at: Coefficients, expected: np.ndarray) -> float:
@@ -67,8 +72,8 @@ class Choice(Part):
         if self.kind is None:
             part = self._restricted(chosen, np.zeros(0) if weights is None else np.array(weights, float))
         else:
-            first, kind = distinct_rows(chosen)
-            part = self._restricted(chosen[first], np.bincount(kind, weights).astype(float))
+            kept, kind = np.unique(chosen, return_inverse=True)
+            part = self._restricted(kept, np.bincount(kind, weights).astype(float))
             part.kind = kind
         part.frequencies = weights
         return part

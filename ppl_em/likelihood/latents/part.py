@@ -15,8 +15,8 @@ from ppl_em.algebra.arrays import distinct_rows
 from ppl_em.algebra.store import ZERO
 from ppl_em.algebra.symbolic import Graph, Symbolic
 from ppl_em.likelihood import evidence
-from ppl_em.likelihood.design import Place, pack
-from ppl_em.likelihood.factor import Factor
+from ppl_em.likelihood.design import pack
+from ppl_em.likelihood.factor import Factor, Place
 from ppl_em.likelihood.families.gaussian import Gaussian
 from ppl_em.likelihood.families.pooled import Pooled
 from ppl_em.likelihood.terms import Term
@@ -202,8 +202,9 @@ class Part(ABC):
     @cached_property
     def cost(self) -> float:
         design = self.design
-        dimensions = design.dense_normals[:, 0]
-        vectorised = self.units * (2 + 0.15 * len(design.dense) + (0.3 * dimensions + 0.03 * dimensions**2).sum())
+        dimensions = np.append(design.dense_normals[:, 0], design.pieces[:, 0])
+        points = np.append(np.full(len(design.dense_normals), self.units), design.pieces[:, 6] - design.pieces[:, 5])
+        vectorised = self.units * (2 + 0.15 * len(design.dense)) + points @ (0.3 * dimensions + 0.03 * dimensions**2)
         return self.states * float(vectorised + 2 * len(design.sparse) + 5 * (design.sparse_normals[:, 0] ** 2).sum())
 
     @property
