@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 type Simulate = Callable[[int, np.random.Generator], pd.DataFrame]
 
@@ -63,3 +64,18 @@ SHAPES = [
     Shape("zero-inflated, 5 covariates", "zero_inflated", {}, inflated),
     Shape("a chain of 10 states", "hidden_markov", {"states": 10}, steps),
 ]
+
+
+def shifted(size: int) -> pd.DataFrame:
+    return pd.DataFrame({"y": np.random.default_rng(0).normal(2.0 * (np.arange(size) > size / 3))})
+
+
+def change_point(data: pd.DataFrame, *, sloped: bool = False) -> pm.Model:
+    """One unit with a state for each row, which no shipped model has."""
+    time = np.arange(len(data))
+    with pm.Model() as model:
+        is_late = (pm.DiscreteUniform("z", 1, len(data) - 1) <= time).astype(int)
+        mean = pm.Normal("level", 0, 5, shape=2)[is_late]
+        mean += pm.Normal("slope", 0, 5, shape=2)[is_late] * (time / len(data)) if sloped else 0
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 2), observed=data["y"])
+    return model

@@ -1,6 +1,6 @@
 """Every public call on every shipped model, at its usual size and at ten times that, and on other shapes of data.
 
-    python benchmarks/wide.py [catalogue] [shapes] [commands]
+    python benchmarks/wide.py [catalogue] [commands] [shapes] [growth]
 
 Times are of one warm call with default settings, except that the bootstrap has 100 replicates.
 """
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -18,10 +19,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from machine import describe
+from shapes import SHAPES, change_point, shifted
 
 import ppl_em
 from ppl_em.cli.model_files import catalogue
 
+USUAL, BOTH = 2000, ("fit", "compare")
 CALLS = "| parameters | fit | errors | profile | bootstrap | compare | report |\n|---|--:|--:|--:|--:|--:|--:|--:|"
 
 
@@ -73,44 +76,50 @@ def of_catalogue() -> None:
         print(f"| `{name}` | {count} | {' | '.join(map('{} / {}'.format, small, large))} |", flush=True)
 
 
-def shapes() -> Iterator[tuple[str, str, pd.DataFrame, dict[str, Any]]]:
-    rng = np.random.default_rng(0)
-
-    def answers(rows: int, items: int, classes: int) -> pd.DataFrame:
-        chances = rng.choice([0.15, 0.85], (classes, items))[rng.integers(classes, size=rows)]
-        return pd.DataFrame(rng.binomial(1, chances)).add_prefix("q")
-
-    yield "12 classes, 20 items, 5,000 rows", "latent_class", answers(5000, 20, 12), {"classes": 12}
-    yield "3 classes, 100 items, 2,000 rows", "latent_class", answers(2000, 100, 3), {"classes": 3}
-    item, truth = np.repeat(np.arange(20_000), 5), rng.integers(3, size=20_000)
-    label = np.where(rng.random(len(item)) < 0.7, truth[item], rng.integers(3, size=len(item)))
-    ratings = pd.DataFrame({"item": item, "rater": rng.integers(200, size=len(item)), "label": label})
-    yield "200 raters, 100,000 ratings", "raters", ratings, {}
-    y = rng.multivariate_normal(np.zeros(8), 0.5 + 0.5 * np.eye(8), 2000)
-    gaps = pd.DataFrame(np.where(rng.random(y.shape) < 0.2, np.nan, y)).add_prefix("x")
-    yield f"8 columns, {len(gaps.isna().drop_duplicates())} patterns of gaps, 2,000 rows", "incomplete_normal", gaps, {}
-    x, z = rng.normal(size=(20_000, 5)), rng.integers(3, size=20_000)
-    table = pd.DataFrame(x).add_prefix("x")
-    lines = table.assign(y=rng.normal((x * rng.normal(0, 2, (3, 5))[z]).sum(axis=1)))
-    yield "3 lines, 5 covariates, 20,000 rows", "regression_mixture", lines, {"components": 3}
-    counts = rng.poisson(np.exp(1 + 0.2 * x.sum(axis=1))) * (rng.logistic(size=len(x)) > x[:, 0] - 1)
-    yield "zero-inflated, 5 covariates, 20,000 rows", "zero_inflated", table.assign(y=counts), {}
-    steps = rng.normal(4.0 * (np.cumsum((rng.random(20_000) < 0.1) * rng.integers(1, 10, 20_000)) % 10))
-    yield "10 states, 20,000 steps", "hidden_markov", pd.DataFrame({"y": steps}), {"states": 10}
-
-
 def of_shapes() -> None:
-    print(f"\nSeconds:\n\n| data {CALLS.replace('report |', 'report | `ppl-em fit` |')}--:|")
-    for title, name, data, options in shapes():
-        cells = [*times(name, data, options), as_command("fit", name, data, options)]
-        print(f"| {title} | {' | '.join(cells)} |", flush=True)
+    print(f"\nSeconds on {USUAL:,} units / on ten times as many:\n")
+    print(f"| data {CALLS.replace('report |', 'report | `ppl-em fit` | `ppl-em compare` |')}--:|--:|")
+    for shape in SHAPES:
+        (count, *small), (_, *large) = (
+            [*times(shape.model, data, shape.options), *(as_command(c, shape.model, data, shape.options) for c in BOTH)]
+            for data in map(shape.table, (USUAL, 10 * USUAL))
+        )
+        print(f"| {shape.title} | {count} | {' | '.join(map('{} / {}'.format, small, large))} |", flush=True)
+
+
+def time_and_memory(model: Callable[..., Any], data: pd.DataFrame, options: dict[str, Any]) -> str:
+    """Tracing slows a run, so memory has one of its own."""
+
+    def work() -> Any:
+        return ppl_em.fit_em(model, data=data, options=options).table
+
+    seconds = timed(work)[1]
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{seconds}; {peak / 1e6:,.0f}"
+
+
+def of_growth() -> None:
+    sizes = [USUAL, 10 * USUAL, 100 * USUAL]
+    print("\nSeconds and peak MB of a fit with its errors, by the number of units:\n")
+    print(f"| data | {' | '.join(f'{size:,}' for size in sizes)} |\n|---|--:|--:|--:|")
+    for shape in SHAPES:
+        model = import_module(f"ppl_em.models.{shape.model}").model
+        cells = (time_and_memory(model, shape.table(size), shape.options) for size in sizes)
+        print(f"| {shape.title} | {' | '.join(cells)} |", flush=True)
+    for segments in ("levels", "lines"):
+        for size in (100, 1000, 4000) if segments == "levels" else (100, 1000):
+            found = time_and_memory(change_point, shifted(size), {"sloped": segments == "lines"})
+            print(f"\nA change point between {segments}, {size:,} values: {found}", flush=True)
 
 
 def of_commands() -> None:
     print("\nSeconds of the whole process, on the example / on ten times as much:\n")
     print("| model | `fit` | `compare` |\n|---|--:|--:|")
     for name, tables in examples():
-        cells = (" / ".join(as_command(command, name, data, {}) for data in tables) for command in ("fit", "compare"))
+        cells = (" / ".join(as_command(command, name, data, {}) for data in tables) for command in BOTH)
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
@@ -118,5 +127,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(describe())
     times("hidden_markov", import_module("ppl_em.models.hidden_markov").example(), {})
-    for part in sys.argv[1:] or ("catalogue", "shapes", "commands"):
-        {"catalogue": of_catalogue, "shapes": of_shapes, "commands": of_commands}[part]()
+    sections = {"catalogue": of_catalogue, "commands": of_commands, "shapes": of_shapes, "growth": of_growth}
+    for name in sys.argv[1:] or sections:
+        sections[name]()
