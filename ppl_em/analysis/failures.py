@@ -8,6 +8,12 @@ from ppl_em.findings import listed
 from ppl_em.reader.reading import Reading
 from ppl_em.reader.witness import scored_rows
 
+_WAY_OUT = (
+    "towards zero, where the likelihood has no maximum. Leave out any column that repeats others, share one variance "
+    "among the states, use fewer states, or give the variance a prior that vanishes at zero and fit with "
+    '`objective="posterior"`.'
+)
+
 
 def describe_collapse(reading: Reading, climb: Climb) -> str:
     """Which state collapsed, on which rows, and the way out."""
@@ -15,11 +21,13 @@ def describe_collapse(reading: Reading, climb: Climb) -> str:
     assert collapse is not None
     part, group = reading.problem.parts[collapse.part], reading.layout.groups[collapse.part]
     site = next(site for site in group.unit if site.name == part.factors[collapse.factor].name)
+    spread = listed(reading.quantities.labels_of(collapse.places), 4)
+    if collapse.state is None:
+        return f"the rows of `{site.name}` that {spread} describes are too few or too alike, so it went {_WAY_OUT}"
     shares = part.for_users(reading.problem.responsibilities(collapse.values)[collapse.part][:, collapse.state])
     rows = np.flatnonzero(scored_rows(site, group) & (shares[group.unit[site]] > 0.5 * shares.max()))
     values = site.values.reshape(len(group.unit[site]), -1)[rows]
     state = f"state {collapse.state} of `{part.latents[0].name}`" if part.latents else f"`{site.name}`"
-    spread = listed(reading.quantities.labels_of(collapse.places), 4)
     where = (
         listed([site.describe_row(row) for row in rows[:50]], 4)
         if len(rows) <= 50
@@ -35,9 +43,7 @@ def describe_collapse(reading: Reading, climb: Climb) -> str:
         )
     return (
         f"{state} collapsed onto {where}{f' (the value {value})' if len(distinct) == 1 else ''}, so {spread} went "
-        "towards zero, where the likelihood has no maximum. Leave out any column that repeats others, share one "
-        "variance among the states, use fewer states, or "
-        'give the variance a prior that vanishes at zero and fit with `objective="posterior"`.'
+        f"{_WAY_OUT}"
     )
 
 

@@ -26,11 +26,14 @@ class _Watched(NamedTuple):
 
 
 class Collapse(NamedTuple):
-    """Which state of which factor collapsed, the values of the spread, and some values at which it had all but."""
+    """Which state of which factor collapsed, the values of the spread, and some values at which it had all but.
+
+    A lone unit's states share their spreads, as the points of a change do, so none of them is to blame.
+    """
 
     part: int
     factor: int
-    state: int
+    state: int | None
     places: np.ndarray
     values: np.ndarray
 
@@ -53,7 +56,8 @@ class Watch:
 
     def _collapse(self, watched: _Watched, group: int, state: int, values: np.ndarray, part: Part) -> Collapse:
         places = forms.parameters_of(watched.covariance[group, state])
-        return Collapse(watched.part, watched.factor, int(part.factors[watched.factor].states[state]), places, values)
+        blamed = None if part.latents and part.units == 1 else int(part.factors[watched.factor].states[state])
+        return Collapse(watched.part, watched.factor, blamed, places, values)
 
     def vanished(self, problem: Problem, values: np.ndarray, before: np.ndarray) -> Collapse | None:
         """A spread that is zero at `values`, one step after `before`."""

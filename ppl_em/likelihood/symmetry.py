@@ -178,7 +178,8 @@ def swapped(swaps: list[Swap], problem: Problem, values: np.ndarray) -> np.ndarr
 def favoured_swaps(swaps: list[Swap], problem: Problem, values: np.ndarray) -> list[Swap]:
     """Swaps, to be made in turn, that lead to the labelling that the problem's prior likes best."""
     made: list[Swap] = []
-    while options := [swap for swap in swaps if _allowed(problem, swap(values))]:
+    # Rounding in a swap could otherwise gain a little for ever.
+    while len(made) <= len(swaps) ** 2 and (options := [swap for swap in swaps if _allowed(problem, swap(values))]):
         best = max(options, key=lambda swap: _log_prior(problem, swap(values)))
         if not _log_prior(problem, best(values)) > _log_prior(problem, values) + 1e-6:
             break

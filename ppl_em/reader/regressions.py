@@ -7,6 +7,7 @@ import numpy as np
 
 from ppl_em.algebra import forms
 from ppl_em.algebra.arrays import distinct_rows
+from ppl_em.algebra.program import Program
 from ppl_em.algebra.store import ONE
 from ppl_em.algebra.symbolic import Symbolic
 from ppl_em.likelihood.factor import Factor
@@ -42,13 +43,15 @@ def as_regression(factor: Factor, units: int) -> Factor:
     # A few rows are enough to show that most other means are not linear.
     if not pays or _linear(mu[:: 1 + factor.groups // 200]) is None or (linear := _linear(mu)) is None:
         return factor
+    # Products of covariates far from zero would cancel. The leading rows are those that Dask's partitions share.
+    origin = np.append(0.0, np.median(linear.covariates[:FEWEST_MEANS, 1:], axis=0))
     coefficients = linear.coefficients.rearranged(np.broadcast_to, (len(first), *linear.coefficients.shape))
     return replace(
         factor,
-        family=Regression(factor.family),
+        family=Regression(factor.family, origin),
         arguments=(coefficients, sigma[first]),
         group=group[factor.group] if len(first) > 1 else np.broadcast_to(np.int32(0), factor.group.shape),
-        covariates=linear.covariates[factor.group],
+        covariates=(linear.covariates - origin)[factor.group],
     )
 
 
@@ -60,8 +63,8 @@ def _linear(mu: Symbolic) -> _Linear | None:
         first, slot = distinct_rows(form.leaf.nodes)
         if len(first) > MOST_COVARIATES:
             return None
-        table = np.zeros((len(first) + 1, groups))
-        table[slot, form.row], table[-1] = form.weight, form.offset
+        table, own = np.zeros((len(first) + 1, groups)), mu[:, state]
+        table[slot, form.row], table[-1] = form.weight, np.where(own.constant, own.numbers, form.offset)
         terms += len(form.row)
         widest = int(np.bincount(form.row[form.position >= 0]).max(initial=widest))
         for leaf, column in zip([*form.leaf.nodes[first], ONE], table, strict=True):
@@ -70,18 +73,20 @@ def _linear(mu: Symbolic) -> _Linear | None:
             entries.append((state, place, leaf, column[0] if is_level else 1.0))
         if len(columns) > MOST_COVARIATES or not np.isfinite(table).all():
             return None
-    if len(columns) > max(_FEW_COVARIATES, terms / mu.size / _LEAST_DENSITY):
-        return None
     # A mean of one parameter is updated within that parameter's bounds, which coupled ones cannot be.
-    return _centred(mu, np.array(list(map(np.frombuffer, columns))), entries) if widest > 1 else None
+    if widest < 2 or len(columns) > max(_FEW_COVARIATES, terms / mu.size / _LEAST_DENSITY):
+        return None
+    coefficients = _coefficients(mu, len(columns), entries)
+    # A NaN covariate hides within a leaf. Left as it is, its row can be named.
+    if np.isnan(Program(coefficients).constants).any():
+        return None
+    return _Linear(np.column_stack(list(map(np.frombuffer, columns))), coefficients)
 
 
-def _centred(mu: Symbolic, columns: np.ndarray, entries: list[tuple[int, int, int, float]]) -> _Linear:
-    """Products of covariates far from zero would cancel. The leading rows are those that Dask's partitions share."""
-    graph, centre = mu.graph, np.append(0.0, np.median(columns[1:, :FEWEST_MEANS], axis=1))
+def _coefficients(mu: Symbolic, count: int, entries: list[tuple[int, int, int, float]]) -> Symbolic:
+    """(states, covariates). An entry is a state, a covariate, and a leaf with its weight."""
     state, place, leaf, weight = map(np.array, zip(*entries, strict=True))
     leaves, which = np.unique(leaf, return_inverse=True)
-    weights = np.zeros((mu.shape[1], len(columns), len(leaves)))
+    weights = np.zeros((mu.shape[1], count, len(leaves)))
     np.add.at(weights, (state, place, which), weight)
-    weights[:, 0] += centre @ weights
-    return _Linear(columns.T - centre, graph.dot(weights, Symbolic(graph, leaves.astype(np.int32))))
+    return mu.graph.dot(weights, Symbolic(mu.graph, leaves.astype(np.int32)))

@@ -23,8 +23,12 @@ def contour_end(information: Information, height: float, quantity: Program, devi
     problem, space = information.problem, information.problem.space
     x, before = space.to_coordinates(information.values), np.inf
     values, drop, gradient = information.values, 0.0, np.zeros(space.size)
+    (estimate,) = quantity(values)
     while True:
         (value,), tape = quantity.run(values)
+        if (value - estimate) * deviate < 0:
+            # It has crossed a pole, as a ratio can.
+            return np.nan
         rising, chart = quantity.pullback(tape, _UNIT, space.size), space.to_values.run(x)[1]
         slope, normal = (space.to_values.pullback(chart, own, len(x)) @ root for own in (gradient, rising))
         reach = np.sqrt(deviate**2 - 2 * drop + slope @ slope)

@@ -117,3 +117,12 @@ def test_a_narrow_segment_on_a_handful_of_points_is_a_collapse(alike, is_spike):
     reading = read(model)
     problem, values = reading.problem, flat(reading, {"sigma": np.array([1e-3, 1])})
     assert (Watch(problem).spike(problem, values, problem.expect(values).context) is not None) == is_spike
+
+
+def test_a_collapse_names_the_spread():
+    y = np.random.default_rng(0).normal(2.0 * LATE[:, None], 1, (N, 45))
+    y[:, -1] = 1
+    with pm.Model() as model:
+        pm.Normal("y", means((2, 45))[segment()], scale(shape=45), observed=y)
+    with pytest.raises(ppl_em.ModelError, match=r"rows of `y` that sigma\[44\] describes"):
+        ppl_em.fit_em(model, starts=2)

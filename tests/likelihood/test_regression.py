@@ -69,6 +69,22 @@ def shared_and_fixed_terms(rng):
     pm.Normal("y", mu, scale(), observed=rng.normal(4 * groups(N) + x + groups(N) * dummy + offset))
 
 
+def known_in_one_state(rng):
+    (x, offset), z = rng.normal(size=(2, N)), choice(N)
+    mu = offset + z * (pm.Normal("level", 0, 5) + pm.Normal("slope") * x)
+    pm.Normal("y", mu, scale(), observed=rng.normal(offset + groups(N) * (4 + x)))
+
+
+def years_and_incomes(rng):
+    x = rng.normal(size=(N, 2))
+    pm.Normal("y", own_line(x * [10, 1e4] + [2000, 5e4], choice(N)), scale(), observed=lines(x, groups(N), rng))
+
+
+def lagged(rng):
+    y = 1000 + rng.normal(size=N + 2).cumsum() + 3 * groups(N + 2) * rng.normal(size=N + 2)
+    pm.Normal("y", own_line(np.column_stack([y[1:-1], y[:-2]]), choice(N)), scale(), observed=y[2:])
+
+
 def slopes_through_a_link(rng):
     x, z = rng.normal(size=(N, 2)), choice(N)
     mu = pm.Normal("level", 0, 5, shape=2)[z] + pm.Normal("a") * x[:, 0] + pt.exp(pm.Normal("b")) * x[:, 1]
@@ -95,7 +111,7 @@ def is_regression(fit):
     [
         *map(with_covariates, (1, 2, 3, 4, 9)),
         *(gaps, long_data, repeated_rows, logarithms, spread_by_site, shared_and_fixed_terms),
-        *(slopes_through_a_link, observed_mixture, switching),
+        *(known_in_one_state, slopes_through_a_link, observed_mixture, switching),
     ],
 )
 def test_a_regression_is_the_model_with_a_mean_for_each_row(build, monkeypatch):
@@ -126,6 +142,25 @@ def test_one_line_is_least_squares_even_far_from_zero_or_with_little_noise(offse
     assert fit.converged
     assert_allclose(fit.estimates["slope"], exact[1:], rtol=0, atol=1e-4 * noise)
     assert float(fit.estimates["sigma"]) == pytest.approx(np.sqrt(squares / N), rel=1e-6)
+
+
+@pytest.mark.parametrize("build", [years_and_incomes, lagged])
+def test_covariates_far_from_zero_keep_the_label_symmetry_exact(build):
+    with pm.Model() as model:
+        build(np.random.default_rng(0))
+    fit = ppl_em.fit_em(model)
+    (swap,) = fit.swaps
+    assert is_regression(fit)
+    assert set(swap.matrix.toarray().ravel()) == {0, 1}
+
+
+def test_a_nan_covariate_is_named():
+    x = np.random.default_rng(0).normal(size=(N, 2))
+    x[77, 1] = np.nan
+    with pm.Model() as model:
+        pm.Normal("y", own_line(x, choice(N)), scale(), observed=x[:, 0] ** 2)
+    with pytest.raises(ppl_em.DataError, match="1 of 300 units, starting with unit 77"):
+        ppl_em.fit_em(model)
 
 
 def test_a_fit_to_few_rows_predicts_many():

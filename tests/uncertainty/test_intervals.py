@@ -74,6 +74,15 @@ def test_the_contour_and_the_pulled_climbs_find_the_same_ends(module, monkeypatc
     assert np.isfinite(found).mean() > 0.5
 
 
+def test_a_profile_does_not_cross_the_pole_of_a_ratio():
+    with pm.Model() as model:
+        slope = pm.Flat("slope")
+        pm.Normal("y", slope, 0.1, observed=0.1)
+        pm.Deterministic("inverse", 1 / slope)
+    found = ppl_em.fit_em(model).intervals("profile")["inverse"]
+    assert_allclose(found, [1 / (0.1 + 0.1 * np.sqrt(2 * CUTOFF)), np.inf])
+
+
 def test_a_profile_lets_another_parameter_leave_its_bound():
     with pm.Model() as model:
         level, rise = pm.Flat("level"), pm.HalfFlat("rise")

@@ -15,12 +15,15 @@ from ppl_em.likelihood.terms import Location, Rate, Term
 
 
 class Regression(Gaussian):
-    """The arguments are the coefficients, (groups, states, covariates), and sigma."""
+    """The arguments are the coefficients, (groups, states, covariates), and sigma.
+
+    The covariates are measured from `origin`, but the arguments are as written, in which label symmetries are plain.
+    """
 
     core_ndims = (1, 0)
 
-    def __init__(self, errors: Normal) -> None:
-        self._errors = errors
+    def __init__(self, errors: Normal, origin: np.ndarray) -> None:
+        self._errors, self._origin = errors, origin
 
     @property
     def name(self) -> str:
@@ -36,8 +39,10 @@ class Regression(Gaussian):
         return self._errors.spread(values, *arguments)
 
     def centre(self, *arguments: Symbolic) -> Symbolic:
-        """With a zero for the response, since an anchor is as long as a point."""
-        return _followed_by(arguments[0], 0.0)
+        """The coefficients about the origin, with a zero for the response, since an anchor is as long as a point."""
+        written = arguments[0]
+        intercept = written.graph.dot(written, np.append(1.0, self._origin[1:]))
+        return _followed_by(written.graph.concatenate([intercept[..., None], written[..., 1:]]), 0.0)
 
     def natural(self, *arguments: Symbolic) -> Symbolic:
         _, sigma, shift = arguments
@@ -46,13 +51,13 @@ class Regression(Gaussian):
         return sigma.graph.concatenate([height[..., None], squares[..., 1:]])
 
     def terms(self, expected: Symbolic, *arguments: Symbolic) -> list[Term]:
-        coefficients, sigma, shift = arguments
+        _, sigma, shift = arguments
         graph, precision = sigma.graph, sigma**-2
         products = expected[..., linalg.symmetric_index(shift.shape[-1])][..., :-1, :]
         score = graph.dot(products, _residual(shift)[..., None, :]) * precision[..., None]
         scatter = graph.dot(expected, _squared_residual(shift))
         return [
-            Location(coefficients, score, products[..., :-1] * precision[..., None, None]),
+            Location(self.centre(*arguments)[..., :-1], score, products[..., :-1] * precision[..., None, None]),
             Rate(precision, events=0.5 * expected[..., 0], exposure=0.5 * scatter),
         ]
 
