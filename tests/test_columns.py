@@ -100,3 +100,15 @@ def test_a_bad_cell_is_found_in_the_file(handed_on):
 def test_rows_keep_their_numbers_when_picked_and_repeated():
     picked = renumbered(pd.DataFrame({"x": range(9)}).iloc[[4, 4, 5, 6, 1]])
     assert picked.index.tolist() == [0, 1, 2, 3, 4] and row_numbers(picked.iloc[1:]).tolist() == [5, 6, 7, 2]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "Int64", "float64", "str"])
+def test_whole_numbers_are_the_same_levels_however_they_are_stored(dtype):
+    codes, labels = columns.levels(pd.DataFrame({"item": [10, -3, 2, 10, 0]}).astype(dtype), "item")
+    assert (list(codes), labels) == ([3, 0, 2, 3, 1], ["-3", "0", "2", "10"])
+
+
+def test_other_encodings_of_a_letter_are_the_same_level():
+    cells = ["caf\u00e9", "cafe\u0301", "\uff43\uff41\uff46\u00e9", "cafe"]
+    codes, labels = columns.levels(pd.DataFrame({"drink": cells}), "drink")
+    assert (list(codes), labels) == ([1, 1, 1, 0], ["cafe", "caf\u00e9"])

@@ -57,6 +57,5 @@ def by_pattern(factors: Sequence[Factor], units: int) -> np.ndarray | None:
     if not patterns:
         return None
     pattern = distinct_rows(np.column_stack(patterns))[1]
-    return (
-        np.argsort(pattern, kind="stable") if (np.bincount(pattern)[pattern] >= SHORTEST_PIECE).mean() > 0.5 else None
-    )
+    is_common = np.bincount(pattern)[pattern] >= SHORTEST_PIECE
+    return np.argsort(pattern, kind="stable") if is_common.mean() > 0.5 else None

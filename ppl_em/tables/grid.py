@@ -1,5 +1,7 @@
 """A file's cells, before it is known which of them make the table."""
 
+import string
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,13 +12,14 @@ from ppl_em.tables.limits import check_shape
 from ppl_em.tables.rows import ROW
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x1a"))
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９．－＋", "0123456789.-+")
+_FULL_WIDTH = {ord(plain) + 0xFEE0: plain for plain in string.ascii_letters + string.digits + ".-+"}
 
 
 def tidy(text: str) -> str:
-    """Without outer or invisible spaces, with one plain space for each run of any kind, and with plain digits."""
-    is_plain = text.isascii() and text.isprintable()
-    return " ".join((text if is_plain else text.translate(_INVISIBLE).translate(_FULL_WIDTH)).split())
+    """Without outer or invisible spaces, with one space for each run, and with one form of each letter and digit."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE).translate(_FULL_WIDTH))
+    return " ".join(text.split())
 
 
 def grid_of(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:

@@ -22,7 +22,8 @@ from ppl_em.likelihood.threads import shared, threads_for
 class Choice(Part):
     """Duplicate units are collapsed into weights, and those with the same gaps put together.
 
-    A model with no latent is a choice among one state."""
+    A model with no latent is a choice among one state.
+    """
 
     def __init__(
         self,
