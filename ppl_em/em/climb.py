@@ -70,7 +70,7 @@ class Climb:
         self.path: list[np.ndarray] = []
         self.heights: list[float] = []
         self._memory = Memory()
-        self._history = np.empty((3, REMEMBERED, len(self.space.source)))
+        self._history = np.empty(0)
         self._remembered, self._quiet, self._least, self._rate = 0, 0, np.inf, 0.0
         self._plain, self._corner_due, self._plain_steps = np.inf, 12, _PLAIN_STEPS
         if after is not None:
@@ -133,6 +133,8 @@ class Climb:
         tolerance = TIGHT * self.engine.problem.size * self.space.n_free if tolerance is None else tolerance
         if self.status in (Status.CONVERGED, Status.OUT_OF_PASSES):
             self.status, self._quiet = Status.RUNNING, 0
+        if not self._history.size:
+            self._history = np.empty((3, REMEMBERED, len(self.space.source)))
         while self.status == Status.RUNNING:
             direction = self._direction()
             # With no history, the steps still to come are a geometric series.
@@ -158,6 +160,10 @@ class Climb:
         if self.usable and self.engine.spikes_collapse:
             self.collapse = self.engine.watch.spike(self.engine.problem, self.values, self.point.expectation.context)
             self.status = self.status if self.collapse is None else Status.COLLAPSED
+
+    def forget(self) -> None:
+        """Give up the room that remembers steps. A run that is taken up again learns the curvature afresh."""
+        self._history, self._remembered, self._memory = np.empty(0), 0, Memory()
 
     def _follow_corner(self, max_passes: int, tolerance: float) -> None:
         """EM stops on a corner, or crawls along it."""

@@ -27,7 +27,7 @@ _BUDGET = 3e9
 _LOOSE, SAME = 1e-6, 1e-3
 _SCREENING_PASSES = 250
 # Where a pass costs more than this, every start gets a few, and the leaders alone get more.
-_COSTLY, _BRIEFEST = 3e5, 8
+_COSTLY, _BRIEFEST, _LEADERS = 3e5, 8, 4
 _BURSTS_AHEAD, _WITHIN_REACH = 10, 20.0
 # With more distinct units than this, starts are screened on a sample.
 _LARGE, _SAMPLE = 12_000, 3000
@@ -134,12 +134,21 @@ def _screened(starts: Starts, count: int | None, max_passes: int) -> list[Climb]
             ends.append(Climb(engine, starts.draw(len(ends))))
             ends[-1].run(brief, _LOOSE)
             work += ends[-1].passes * cost
+            _lighten(ends)
             report(len(ends))
-        for leading, passes in ((4, min(4 * brief, max_passes)), (2, max_passes)) if brief < max_passes else ():
+        for leading, passes in ((_LEADERS, min(4 * brief, max_passes)), (2, max_passes)) if brief < max_passes else ():
             for end in sorted((end for end in ends if end.usable), key=lambda end: -end.objective)[:leading]:
                 if end.status == Status.OUT_OF_PASSES:
                     end.run(passes, _LOOSE)
     return ends
+
+
+def _lighten(ends: list[Climb]) -> None:
+    """With many parameters, the memories of hundreds of runs would fill gigabytes, and few runs are taken further."""
+    leaders = sorted((end for end in ends if end.usable), key=lambda end: -end.objective)
+    for end in leaders[_LEADERS:]:
+        if end.objective < leaders[0].objective - SAME:
+            end.forget()
 
 
 def _wants_more(ends: list[Climb], work: float, patient: int) -> bool:

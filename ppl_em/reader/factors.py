@@ -18,11 +18,14 @@ from ppl_em.likelihood.families import FAMILIES
 from ppl_em.likelihood.families.base import Family, Tabulated
 from ppl_em.likelihood.families.given import Given, Offset, StateProbability
 from ppl_em.likelihood.families.multivariate_normal import MultivariateNormal
-from ppl_em.likelihood.families.pooled import pooled
+from ppl_em.likelihood.families.pooled import FEWEST_STATES, pooled
 from ppl_em.reader.regressions import as_regression
 from ppl_em.reader.tracer import Tracer
 from ppl_em.reader.units import Group
 from ppl_em.reader.variables import Site, Variables
+
+# A change point that cannot be pooled takes about 2 kB for each row and state.
+MOST_CELLS = 2_000_000
 
 
 class _Branch(NamedTuple):
@@ -129,11 +132,23 @@ def observed_factors(site: Site, group: Group, variables: Variables) -> Iterator
             mask = np.broadcast_to(np.isin(states, factor.states), (ruled_out.sum(), len(states)))
             yield forbidding(site.name, graph, unit[ruled_out], mask)
         for piece in _present_pieces(factor, present & allowed, missing) if (present & allowed).any() else ():
-            yield pooled(as_regression(piece, group.units), group.units)
+            yield _rewritten(piece, group)
             constant = piece.family.constant(piece.values) if len(piece.states) < len(states) else 0.0
             if isinstance(constant, np.ndarray):
                 one = (graph.lift(np.ones((1, len(piece.states)))),)
                 yield Factor(site.name, Offset(), one, piece.states, piece.unit, 0 * piece.group, constant, False)
+
+
+def _rewritten(factor: Factor, group: Group) -> Factor:
+    """With fewer groups, where that is possible."""
+    factor = pooled(as_regression(factor, group.units), group.units)
+    if group.units == 1 and len(factor.states) >= FEWEST_STATES and factor.groups * len(factor.states) > MOST_CELLS:
+        raise ModelError(
+            f"`{factor.name}` has {factor.groups} distinct rows to score in each of the {len(factor.states)} states of "
+            f"`{group.name}`, and the limit is {MOST_CELLS:,} in all. Give `{group.name}` a narrower range or a "
+            "coarser grid of values."
+        )
+    return factor
 
 
 def _read_branch(site: Site, branch: _Branch, group: Group, variables: Variables) -> tuple[Factor, np.ndarray]:

@@ -126,3 +126,11 @@ def test_a_collapse_names_the_spread():
         pm.Normal("y", means((2, 45))[segment()], scale(shape=45), observed=y)
     with pytest.raises(ppl_em.ModelError, match=r"rows of `y` that sigma\[44\] describes"):
         ppl_em.fit_em(model, starts=2)
+
+
+def test_a_long_change_point_that_cannot_be_pooled_is_refused():
+    with pm.Model() as model:
+        time = np.arange(1500)
+        pm.Normal("y", means()[pt.cast(time >= pm.DiscreteUniform("z", 1, 1499), int)] * time, 1, observed=time)
+    with pytest.raises(ppl_em.ModelError, match=r"1499 states of `z`.* narrower range"):
+        ppl_em.fit_em(model)
