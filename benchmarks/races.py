@@ -56,8 +56,8 @@ def path_to(problem: Problem, loglik: float) -> np.ndarray:
 
 
 def best_of(run: Callable[[Problem, int], Run], problem: Problem, iterations: int) -> Run:
-    """Three runs, unless they are long."""
-    runs = [run(problem, iterations)]
+    """Three runs, unless they are long. A short fit is always run again, since the first may have compiled."""
+    runs = [run(problem, iterations) for _ in range(2 if iterations <= 2 else 1)]
     while len(runs) < 3 and sum(each.seconds for each in runs) < 3:
         runs.append(run(problem, iterations))
     return min(runs)
